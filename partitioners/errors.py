@@ -1,0 +1,17 @@
+"""The errors that this package raises on purpose. Each message names the cause and the remedy."""
+
+
+class PartitionersError(Exception):
+    """A job cannot go on. Programs exit with status 1."""
+
+
+class UsageError(PartitionersError, ValueError):
+    """An argument is wrong whatever the data holds. Programs exit with status 2."""
+
+
+class DataError(PartitionersError):
+    """Input is missing, damaged or not what the arguments say. Trying again will not help."""
+
+
+class StorageError(PartitionersError):
+    """A file system refused, or an output cannot be written safely."""

@@ -1,0 +1,132 @@
+"""What a kind of file supplies to the sort engine. No format imports Spark."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, BinaryIO, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partitioners.keys import Bytes, Indices, Keys
+from partitioners.sampling import spread_indices
+from partitioners.storage.listing import InputFile
+from partitioners.units import MIB
+
+# Some rows in memory, such as a matrix or an Arrow table. `len` counts them.
+Rows = TypeVar("Rows", bound=Any)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A stretch of one file that can be read on its own."""
+
+    file: InputFile
+    start: int  # in the format's own unit, such as bytes or row groups
+    end: int
+    nbytes: int  # about how much memory its rows take
+    offset: int  # a byte of the file that it lies at, to find the hosts that hold it
+
+
+@dataclass(frozen=True)
+class Batch(Generic[Rows]):
+    rows: Rows
+    progress: float  # about how much of the piece is read once these rows are: never falls, and at most 1
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Keys drawn from one piece, in input order."""
+
+    keys: Keys  # compact, as `Keys.take` gives them
+    progress: NDArray[np.float64]  # where each lies in the piece, on the scale of `Batch.progress`
+    rows: NDArray[np.float64]  # how many of the piece's rows each stands for
+    nbytes: NDArray[np.float64]  # and how many bytes
+
+
+class Format(ABC, Generic[Rows]):
+    """A picklable description of some files and their sort key.
+
+    Bad data raises `DataError` in `pieces`, `read` or `sample`, where the file is known, and nowhere else.
+    """
+
+    suffix = ""  # of the output files' names
+    block_nbytes = 128 * 1024  # below this, a block's fixed cost shows
+    write_nbytes = 1 * MIB  # the rows to gather for each write
+    samples_cheaply = False  # whether `sample` reads only the runs it is asked for, so that the driver may do it
+
+    @abstractmethod
+    def pieces(self, file: InputFile, nbytes: int) -> list[Piece]:
+        """Cuts a file, in order, into pieces of about `nbytes` where it can. Runs on the driver, in threads."""
+
+    @abstractmethod
+    def read(self, piece: Piece, nbytes: int) -> Iterator[Batch[Rows]]:
+        """The piece's rows in order, in batches that take about `nbytes` of memory. The same on every call."""
+
+    def sample(self, piece: Piece, count: int, runs: int, random: np.random.Generator) -> Iterator[Sample]:
+        """About `count` keys from all over the piece, from about `runs` places. This form reads all of it."""
+        before = 0.0
+        for batch in self.read(piece, 16 * MIB):
+            if len(batch.rows):
+                wanted = max(1, round(count * (batch.progress - before)))
+                yield draw_sample(self.keys(batch.rows), self.sizes(batch.rows), wanted, before, batch.progress, random)
+            before = batch.progress
+
+    @abstractmethod
+    def keys(self, rows: Rows) -> Keys:
+        """Bytes whose unsigned order is the sort order."""
+
+    @abstractmethod
+    def sizes(self, rows: Rows) -> Indices:
+        """About how many bytes each row takes."""
+
+    @abstractmethod
+    def nbytes(self, rows: Rows) -> int:
+        """The bytes of content. The total must not change when rows are reordered, cut, joined or encoded."""
+
+    @abstractmethod
+    def take(self, rows: Rows, indices: Indices) -> Rows: ...
+
+    def slice(self, rows: Rows, start: int, end: int) -> Rows:
+        return rows[start:end]
+
+    @abstractmethod
+    def concatenate(self, parts: Sequence[Rows]) -> Rows:
+        """One or more parts as one, laid out so that `take` is fast."""
+
+    @abstractmethod
+    def encode(self, rows: Rows) -> memoryview:
+        """One block, as a flat view of bytes."""
+
+    @abstractmethod
+    def decode(self, data: Bytes, block_sizes: Sequence[int]) -> Rows:
+        """The rows of one or more blocks that lie end to end, as `concatenate` would give them. May share `data`."""
+
+    @abstractmethod
+    def writer(self, stream: BinaryIO) -> AbstractContextManager[Callable[[Rows], object]]:
+        """Writes one output file, which is valid with no rows too. It leaves the stream open."""
+
+    @abstractmethod
+    def checksum(self, rows: Rows) -> int:
+        """The sum of a hash of every row, so that neither order nor batches matter."""
+
+
+def draw_sample(
+    keys: Keys, sizes: Indices, count: int, start: float, end: float, random: np.random.Generator
+) -> Sample:
+    """Samples rows that lie between two marks of progress, half by row and half by byte, to see the large ones."""
+    chances = np.minimum(1.0, (count / 2) * (1 / len(keys) + sizes / max(1, sizes.sum())))
+    if count >= len(keys):
+        chosen, chances = np.arange(len(keys)), np.ones(len(keys))
+    else:
+        running = np.cumsum(chances)
+        ticks = 1 << 16
+        draws = max(1, round(running[-1]))
+        marks = spread_indices(draws * ticks, draws, random) * (running[-1] / (draws * ticks))
+        chosen = np.minimum(np.searchsorted(running, marks, "right"), len(keys) - 1)
+        chances *= draws / running[-1]
+    rows = 1 / chances[chosen]
+    return Sample(keys.take(chosen), start + (end - start) * (chosen + 0.5) / len(keys), rows, rows * sizes[chosen])

@@ -1,0 +1,1 @@
+"""TeraSort's 100-byte records: generators, checksum, manifest and partition files."""

@@ -1,0 +1,1 @@
+"""Balance figures and pictures."""

@@ -1,0 +1,1 @@
+"""Starting Spark, and running Python tasks on it."""

@@ -1,0 +1,1 @@
+"""Local files, HDFS and WebHDFS behind one small protocol."""

@@ -1,0 +1,1 @@
+"""DataStage's partitioning methods and collectors, for RDDs and DataFrames."""
