@@ -1,0 +1,1 @@
+"""Every use of a private PySpark name, tested on Spark 3.5 and 4."""
