@@ -8,11 +8,13 @@ if TYPE_CHECKING:
     from partitioners.errors import PartitionersError as PartitionersError
     from partitioners.errors import StorageError as StorageError
     from partitioners.errors import UsageError as UsageError
+    from partitioners.key_spec import Key as Key
     from partitioners.trie import RangePartitioner as RangePartitioner
 
 # Loaded on first use, so that `tera --help` and parsing a DAG import neither NumPy nor Spark.
 _EXPORTS = {
     "errors": ["DataError", "PartitionersError", "StorageError", "UsageError"],
+    "key_spec": ["Key"],
     "trie": ["RangePartitioner"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
