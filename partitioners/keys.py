@@ -143,3 +143,10 @@ def concatenate_keys(parts: Sequence[Keys]) -> Keys:
     if len(fixed) == len(parts) and len({part.width for part in fixed}) == 1:
         return FixedKeys(np.concatenate([part.matrix for part in fixed]))
     return VariableKeys.from_list([key for part in parts for key in part])
+
+
+def describe_bytes(key: bytes, most: int = 60) -> str:
+    """Printable ASCII in quotes, and anything else in hex."""
+    shown = key[:most]
+    text = repr(shown.decode()) if shown.isascii() and shown.decode().isprintable() else f"0x{shown.hex()}"
+    return text + "..." * (len(key) > most)

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from partitioners.keys import Bytes, Indices, Keys
+from partitioners.keys import Bytes, Indices, Keys, describe_bytes
 from partitioners.sampling import spread_indices
 from partitioners.storage.listing import InputFile
 from partitioners.units import MIB
@@ -54,6 +54,7 @@ class Format(ABC, Generic[Rows]):
     """
 
     suffix = ""  # of the output files' names
+    row_name = "record"  # for messages
     block_nbytes = 128 * 1024  # below this, a block's fixed cost shows
     write_nbytes = 1 * MIB  # the rows to gather for each write
     samples_cheaply = False  # whether `sample` reads only the runs it is asked for, so that the driver may do it
@@ -78,6 +79,10 @@ class Format(ABC, Generic[Rows]):
     @abstractmethod
     def keys(self, rows: Rows) -> Keys:
         """Bytes whose unsigned order is the sort order."""
+
+    def describe_key(self, key: bytes) -> str:
+        """A key for people to read."""
+        return describe_bytes(key)
 
     @abstractmethod
     def sizes(self, rows: Rows) -> Indices:

@@ -1,0 +1,44 @@
+"""The sum of every record's CRC-32, as gensort, valsort and Hadoop's teravalidate print it."""
+
+from __future__ import annotations
+
+import zlib
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partitioners.keys import Bytes
+
+_POLYNOMIAL = 0xEDB88320
+_CHUNK_ROWS = 8192  # a chunk's columns and the table stay in cache
+_WIDE_NBYTES = 160  # from here, a call of zlib for each record is faster than tables
+
+
+@cache
+def _table() -> NDArray[np.int64]:
+    """What 16 steps of the CRC do to each value of its low 16 bits."""
+    states = np.arange(1 << 16, dtype=np.uint32)
+    for _ in range(16):
+        states = (states >> 1) ^ ((states & 1) * np.uint32(_POLYNOMIAL))
+    return states
+
+
+def checksum(records: Bytes) -> int:
+    """`records` has one row a record."""
+    if records.shape[1] >= _WIDE_NBYTES or records.shape[1] % 4:
+        return sum(map(zlib.crc32, np.ascontiguousarray(records).view(f"V{records.shape[1]}").ravel().tolist()))
+    return sum(_chunk_checksum(records[start : start + _CHUNK_ROWS]) for start in range(0, len(records), _CHUNK_ROWS))
+
+
+def _chunk_checksum(records: Bytes) -> int:
+    table = _table()
+    states = np.full(len(records), 0xFFFFFFFF, np.uint32)
+    looked_up = np.empty_like(states)
+    for column in records.view("<u4").T:
+        states ^= column
+        for _ in range(2):
+            table.take(states.astype(np.uint16), out=looked_up, mode="wrap")
+            states >>= 16
+            states ^= looked_up
+    return int((~states).sum(dtype=np.uint64))
