@@ -1,0 +1,72 @@
+"""Opens text files that their names say are compressed, as Hadoop does."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from partitioners.errors import DataError
+from partitioners.storage.listing import InputFile
+
+_CODECS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
+_UNREADABLE = (".snappy", ".deflate", ".lz4", ".lzo", ".xz", ".zip", ".7z", ".br", ".tar", ".tgz")
+
+
+def _extension(name: str) -> str:
+    return posixpath.splitext(name)[1].lower()
+
+
+def codec_of(file: InputFile) -> str | None:
+    return _CODECS.get(_extension(file.location.name))
+
+
+def content_extension(file: InputFile) -> str:
+    """The extension under that of a codec, in lower case: `.csv` for `sales.CSV.gz`."""
+    name = file.location.name
+    is_packed = _extension(name) in _CODECS or _extension(name) in _UNREADABLE
+    return _extension(posixpath.splitext(name)[0] if is_packed else name)
+
+
+class _Inflated:
+    def __init__(self, file: InputFile, stream: Any) -> None:
+        import pyarrow as pa
+
+        self._file = file
+        self._stream = pa.CompressedInputStream(pa.PythonFile(stream, mode="r"), codec_of(file))
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return self._stream.readinto(buffer)
+        except OSError as error:
+            # Arrow passes a storage's own errors through; only its codecs' lack a number and are of the base class.
+            if type(error) is not OSError or error.errno is not None:
+                raise
+            raise DataError(
+                f"{self._file} is not a whole {codec_of(self._file)} file ({error}). Fetch or write it again."
+            ) from None
+
+
+@contextmanager
+def open_content(file: InputFile) -> Iterator[tuple[Any, Any]]:
+    """The stream of the file's content, which has `readinto`, and the seekable stream of the file itself."""
+    if _extension(file.location.name) in _UNREADABLE:
+        raise DataError(f"{file} is packed in a form that cannot be read. Unpack it, or use gzip, bzip2 or zstd.")
+    with file.location.open() as stream:
+        yield (_Inflated(file, stream) if codec_of(file) and file.size else stream), stream
+
+
+def fill(stream: Any, buffer: Any) -> int:
+    """Reads until the buffer is full or the stream ends, and says how many bytes came."""
+    view, filled = memoryview(buffer), 0
+    while filled < len(view) and (count := stream.readinto(view[filled:])):
+        filled += count
+    return filled
+
+
+def read_head(file: InputFile, nbytes: int) -> bytes:
+    """Up to `nbytes` from the start of the file's content."""
+    buffer = bytearray(nbytes if codec_of(file) else min(nbytes, file.size))
+    with open_content(file) as (content, _):
+        return bytes(memoryview(buffer)[: fill(content, buffer)])
