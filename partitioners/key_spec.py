@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from partitioners.errors import UsageError
 
 TYPES = ("string", "bytes", "int", "number", "date", "timestamp", "signed", "packed", "zoned")
+# Spark's fast shuffle writer packs a partition's number in 24 bits.
+MOST_PARTITIONS = 1 << 24
+# For `str.translate`: code points then ascend in the order of code page 037, and the rest of Unicode follows.
+EBCDIC_ORDER = dict(enumerate(bytes(range(256)).decode("latin-1").encode("cp037")))
 
 _OPTIONS: dict[str, tuple[str, Any]] = {
     "asc": ("descending", False),
@@ -22,6 +26,22 @@ _OPTIONS: dict[str, tuple[str, Any]] = {
 }
 _SPELLINGS = {"ascending": "asc", "descending": "desc"}
 _TEXT = re.compile(r"(?P<column>(?:`[^`]*`|[^`:])+)(?P<options>(?::[^:]*)*)")
+_NAME_PART = re.compile(r"`((?:[^`]|``)*)`(?=\.|\Z)|([^`.]+)(?=\.|\Z)")
+
+
+def split_name(name: str) -> list[str]:
+    """The column and fields that a name stands for in Spark: `a.b` has two parts, and backticks quote."""
+    parts, position = [], 0
+    while match := _NAME_PART.match(name, position):
+        parts.append(match[2] or match[1].replace("``", "`"))
+        position = match.end() + 1
+        if position > len(name):
+            return parts
+    raise UsageError(f"{name[:80]!r} is not a column's name. Put a name with dots in backticks, and double a backtick.")
+
+
+def quote_name(*parts: str) -> str:
+    return ".".join("`" + part.replace("`", "``") + "`" for part in parts)
 
 
 @dataclass(frozen=True)
@@ -41,6 +61,11 @@ class Key:
     type: str | None = None
 
     def __post_init__(self) -> None:
+        if not (isinstance(self.column, str) or callable(self.column)):
+            raise UsageError(
+                f"A key is a column's name or, on an RDD, a function, not a {type(self.column).__name__}. "
+                "Give each key as an argument of its own, and add an expression as a column first."
+            )
         if self.nulls_first is None:
             object.__setattr__(self, "nulls_first", not self.descending)
         if self.type is not None and self.type not in TYPES:
@@ -50,7 +75,7 @@ class Key:
     def parse(cls, text: str) -> Key:
         """Reads the text form, such as `amount:desc:nulls-first`. Put a name that holds `:` in backticks."""
         match = _TEXT.fullmatch(text.strip())
-        if not match:
+        if not match or not match["column"].strip():
             raise UsageError(f"{text[:80]!r} is not a key. Write a column and its options, such as amount:desc.")
         settings: dict[str, Any] = {}
         for word in match["options"].split(":")[1:]:
@@ -77,3 +102,11 @@ class Key:
             if field != "type" and getattr(self, field) == value != getattr(usual, field):
                 words.append(word)
         return ":".join([name, *words])
+
+
+KeyLike = Key | str | Callable[[Any], Any]
+
+
+def to_keys(keys: Iterable[KeyLike]) -> tuple[Key, ...]:
+    """A string is a column's name as it stands. Only `Key.parse` reads options."""
+    return tuple(key if isinstance(key, Key) else Key(key) for key in keys)
