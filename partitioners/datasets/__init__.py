@@ -1,0 +1,1 @@
+"""Reads and writes data sets through Spark, keeping their order and their partitions."""
