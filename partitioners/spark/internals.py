@@ -1,1 +1,163 @@
 """Every use of a private PySpark name, tested on Spark 3.5 and 4."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from pyspark import RDD, SparkContext
+from pyspark.java_gateway import launch_gateway
+from pyspark.serializers import CloudPickleSerializer, NoOpSerializer, pack_long
+
+
+def shuffle_bytes(pairs: RDD[tuple[int, bytes]], partitions: int) -> RDD[bytes]:
+    """Sends each `(partition, bytes)` through Spark's shuffle as it is, with no pickling on either side."""
+
+    def frame(items: Iterable[tuple[int, bytes]]) -> Iterator[bytes]:
+        for partition, content in items:
+            yield pack_long(partition)
+            yield content
+
+    framed: Any = pairs.mapPartitions(frame)
+    framed._bypass_serializer = True
+    jvm: Any = pairs.context._jvm
+    # An id of its own keeps Spark from taking this partitioner for another's.
+    partitioner = jvm.PythonPartitioner(partitions, uuid.uuid4().int >> 65)
+    shuffled = jvm.PairwiseRDD(framed._jrdd.rdd()).asJavaPairRDD().partitionBy(partitioner)
+    return RDD(jvm.PythonRDD.valueOfPair(shuffled), pairs.context, NoOpSerializer())
+
+
+def parallelize_near(context: SparkContext, items: Sequence[Any], hosts: Sequence[Sequence[str]]) -> RDD[Any]:
+    """One partition an item, whose task prefers that item's hosts."""
+    jvm: Any = context._jvm
+    serializer = CloudPickleSerializer()
+    # Every call to the JVM is a round trip, so each distinct list of hosts is sent once.
+    sent = {names: jvm.PythonUtils.toSeq(list(names)) for names in set(map(tuple, hosts))}
+    pair = jvm.scala.Tuple2
+    located = [pair(serializer.dumps(item), sent[tuple(names)]) for item, names in zip(items, hosts, strict=True)]
+    tag = jvm.scala.reflect.ClassTag.apply(jvm.java.lang.Class.forName("[B"))
+    return RDD(context._jsc.sc().makeRDD(jvm.PythonUtils.toSeq(located), tag).toJavaRDD(), context, serializer)
+
+
+def start_jvm(**popen_options: Any) -> None:
+    """Launches the driver's JVM, or joins the one that spark-submit launched."""
+    if SparkContext._gateway is None:
+        SparkContext._ensure_initialized(gateway=launch_gateway(None, popen_options))
+
+
+def silence_spark_log() -> None:
+    jvm: Any = SparkContext._jvm
+    # Spark installs its default log profile on first use, which would undo the level.
+    jvm.org.apache.spark.deploy.SparkHadoopUtil.get().log()
+    log4j = jvm.org.apache.logging.log4j
+    log4j.core.config.Configurator.setAllLevels("", log4j.Level.OFF)
+
+
+def write_to_jvm_stderr(text: str) -> None:
+    jvm: Any = SparkContext._jvm
+    content = text.encode(errors="backslashreplace")
+    jvm.java.lang.System.err.write(content, 0, len(content))
+
+
+# What the strategies need to know of a plan or a lineage. Over Spark Connect there is no JVM to ask.
+
+_IN_SOURCE_ORDER = "partitioners: rows in source order"
+
+
+def _has_jvm(frame: Any) -> bool:
+    return "_jdf" in vars(frame)
+
+
+def _scala_items(sequence: Any) -> list[Any]:
+    return [sequence.apply(index) for index in range(sequence.size())]
+
+
+def analyzed_plan(frame: Any) -> str:
+    """The tree as `explain` prints it."""
+    if _has_jvm(frame):
+        return frame._jdf.queryExecution().analyzed().treeString()
+    section = frame._explain_string(extended=True).rpartition("== Analyzed Logical Plan ==\n")[2]
+    return section.partition("\n== Optimized Logical Plan ==")[0].partition("\n")[2]
+
+
+def rdds_of_frame_keep_order(frame: Any) -> bool:
+    """`rdd_keeps_order` for every RDD that the frame was made from."""
+    if not _has_jvm(frame):
+        return False
+    leaves = _scala_items(frame._jdf.queryExecution().analyzed().collectLeaves())
+    return all(_keeps_order(leaf.rdd()) for leaf in leaves if leaf.nodeName() == "LogicalRDD")
+
+
+def source_nbytes(frame: Any) -> int | None:
+    """Spark's estimate of what the frame reads, which is huge where it has none."""
+    if not _has_jvm(frame):
+        return None
+    leaves = _scala_items(frame._jdf.queryExecution().analyzed().collectLeaves())
+    return sum(int(str(leaf.stats().sizeInBytes())) for leaf in leaves)
+
+
+def frame_partition_count(frame: Any) -> int | None:
+    """With adaptive execution, this runs the shuffles that the frame holds."""
+    return frame._jdf.queryExecution().toRdd().getNumPartitions() if _has_jvm(frame) else None
+
+
+def reusing_shuffles(frame: Any) -> Any:
+    """The same rows and columns on one RDD, so that all queries on it share its shuffles' files. May run those."""
+    if not _has_jvm(frame):
+        return frame
+    dataset, jvm = frame._jdf, frame.sparkSession._jvm
+    plan = jvm.org.apache.spark.sql.execution.LogicalRDD.fromDataset(dataset.queryExecution().toRdd(), dataset, False)
+    companion = getattr(getattr(jvm, dataset.getClass().getName() + "$"), "MODULE$")
+    return type(frame)(companion.ofRows(dataset.sparkSession(), plan), frame.sparkSession)
+
+
+def collect_arrow(frame: Any) -> list[Any]:
+    """The frame's record batches in order, with no need of pandas."""
+    return frame._collect_as_arrow() if _has_jvm(frame) else frame._to_table()[0].to_batches()
+
+
+def rdd_keeps_order(rdd: Any) -> bool:
+    """Whether each partition gives its rows in one order on every run and retry."""
+    # Python's own steps keep order, and asking for their JVM side would pickle them.
+    return _keeps_order((getattr(rdd, "_prev_jrdd", None) or rdd._jrdd).rdd())
+
+
+def _keeps_order(java_rdd: Any, shuffle_is_ordered: bool = False) -> bool:
+    if java_rdd.outputDeterministicLevel().toString() == "DETERMINATE":
+        return True
+    shuffle_is_ordered = shuffle_is_ordered or java_rdd.name() == _IN_SOURCE_ORDER
+    dependencies = _scala_items(java_rdd.dependencies())
+    for dependency in dependencies:
+        is_shuffle = dependency.getClass().getSimpleName() == "ShuffleDependency"
+        if is_shuffle and not shuffle_is_ordered:
+            return False
+        if not _keeps_order(dependency.rdd(), shuffle_is_ordered and not is_shuffle):
+            return False
+    return bool(dependencies)
+
+
+def declare_source_order(shuffled: Any) -> Any:
+    """Tells `rdd_keeps_order` that whoever reads this shuffle puts its blocks back in order."""
+    return shuffled.setName(_IN_SOURCE_ORDER)
+
+
+def order_sensitive(rdd: Any) -> Any:
+    """The same RDD, marked so that Spark never joins the output of a rerun task to that of the first run.
+
+    Where the input's order can change, Spark then runs the stages after it again or fails the job. Python has no call
+    for this mark, but the JVM's sampler sets it, and over the whole range it keeps every element.
+    """
+    from pyspark import RDD
+
+    java_rdd = rdd._jrdd
+    marked = java_rdd.wrapRDD(java_rdd.rdd().randomSampleWithRange(0.0, 1.0, 0))
+    return RDD(marked, rdd.context, rdd._jrdd_deserializer)
+
+
+def java_class(context: SparkContext, name: str) -> Any:
+    return getattr(context._jvm, name)
+
+
+def hadoop_configuration(context: SparkContext) -> Any:
+    return context._jsc.hadoopConfiguration()

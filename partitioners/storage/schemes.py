@@ -2,23 +2,93 @@
 
 from __future__ import annotations
 
+import getpass
 import os
+import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from urllib.parse import urlsplit
 
 from partitioners.errors import UsageError
-from partitioners.storage.base import Location
+from partitioners.storage.base import Location, Storage
+from partitioners.storage.hdfs import HdfsStorage
+from partitioners.storage.hdfs_client import NATIVE_SETTINGS
 from partitioners.storage.local import LocalStorage
+from partitioners.storage.remote import Login
+from partitioners.storage.webhdfs import WebHdfsStorage
 
+# Matches every one of Hadoop's settings that `locate` and the storages read.
+SETTINGS = (
+    rf"{NATIVE_SETTINGS}|fs\.(defaultFS|permissions\.umask-mode|viewfs\.mounttable\..+)|hadoop\.rpc\.protection"
+    r"|dfs\.(replication|blocksize|http\.policy|encrypt\.data\.transfer|user\.home\.dir\.prefix)"
+    r"|dfs\.namenode\.https?-address.*"
+)
 # Hadoop takes a path's characters as they are, so `?`, `#` and `%` are not URL syntax here.
 _URI = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*):(?://(?P<authority>[^/]*)|(?=/))(?P<path>.*)", re.DOTALL)
+_HOST_AND_PORT = re.compile(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\])(?::\d{1,5})?", re.ASCII)
 
 
-def locate(text: str, hadoop: Mapping[str, str]) -> Location:
-    """The location that a user's path names. `hadoop` holds Hadoop's resolved settings."""
+class UnsupportedScheme(UsageError):
+    """Only Spark's own reader and writer can reach the path."""
+
+
+def _local_login(file_system: str | None) -> Login:
+    return Login(os.environ.get("HADOOP_USER_NAME") or getpass.getuser())
+
+
+def locate(text: str, hadoop: Mapping[str, str], login: Callable[[str | None], Login] = _local_login) -> Location:
+    """The location that a user's path names, as Hadoop reads it. Nothing is contacted.
+
+    `hadoop` holds Hadoop's resolved settings. `login` is given a file system's URI, or None where only the user's name
+    is wanted.
+    """
     if not text:
         raise UsageError("A path is empty. Check the variable that should hold it.")
-    uri = _URI.fullmatch(text)
-    if uri and uri["scheme"].lower() != "file":
-        raise UsageError(f"Cannot open {text}: the scheme {uri['scheme']} is not supported.")
-    return Location(LocalStorage(), os.path.abspath(uri["path"] if uri else text))
+    default = urlsplit(hadoop.get("fs.defaultFS", "file:///"))
+    if uri := _URI.fullmatch(text):
+        scheme, authority, path = uri["scheme"].lower(), uri["authority"] or "", uri["path"] or "/"
+    else:
+        scheme, authority, path = default.scheme or "file", default.netloc, text
+    if scheme == "file":
+        if authority not in ("", "localhost"):
+            raise UsageError(f"{text} names a host, {authority}. For a local path write file:///{authority}{path}.")
+        return Location(LocalStorage(), os.path.abspath(path))
+    if scheme not in ("hdfs", "webhdfs", "swebhdfs", "viewfs"):
+        raise UnsupportedScheme(
+            f"Cannot open {text}: this job reads and writes file, hdfs, viewfs, webhdfs and swebhdfs paths, not "
+            f"{scheme}. Copy the data with `hadoop distcp`."
+        )
+    if not authority and scheme == default.scheme:
+        authority = default.netloc
+    if not path.startswith("/"):
+        path = f"{hadoop.get('dfs.user.home.dir.prefix', '/user')}/{login(None).user}/{path}"
+    path = "/" + posixpath.normpath(path).lstrip("/")
+    if scheme == "viewfs":
+        return locate(_follow_mount(authority or "default", path, hadoop), hadoop, login)
+    if not _HOST_AND_PORT.fullmatch(authority):
+        raise UsageError(
+            f"{text} names no NameNode. Write {scheme}://HOST:PORT{path}, or set HADOOP_CONF_DIR to the folder of "
+            "the cluster's core-site.xml."
+        )
+    if ":" in path:
+        raise UsageError(f"HDFS allows no colon in a path, as in {text}. Choose another name.")
+    identity = login(f"{scheme}://{authority}")
+    storage: Storage
+    if scheme == "hdfs":
+        storage = HdfsStorage.of(authority, hadoop, identity)
+    else:
+        storage = WebHdfsStorage.of(scheme, authority, hadoop, identity)
+    return Location(storage, path)
+
+
+def _follow_mount(table: str, path: str, hadoop: Mapping[str, str]) -> str:
+    prefix = f"fs.viewfs.mounttable.{table}.link"
+    links = {key.removeprefix(f"{prefix}.").rstrip("/"): hadoop[key] for key in hadoop if key.startswith(f"{prefix}./")}
+    if any(mount.startswith(path.rstrip("/") + "/") for mount in links):
+        raise UnsupportedScheme(f"viewfs://{table}{path} spans mount points. Name a path inside one of them.")
+    if fallback := hadoop.get(f"{prefix}Fallback") or hadoop.get(f"{prefix}MergeSlash"):
+        links[""] = fallback
+    mount = max((mount for mount in links if f"{path}/".startswith(f"{mount}/")), key=len, default=None)
+    if mount is None or links[mount].lower().startswith("viewfs:") or not _URI.fullmatch(links[mount]):
+        raise UnsupportedScheme(f"No plain mount of {table} holds {path}. Name the file system behind it instead.")
+    return links[mount].rstrip("/") + path.removeprefix(mount)

@@ -1,0 +1,159 @@
+"""The storage protocol over the JVM's Hadoop client, which reaches every scheme that Spark does."""
+
+from __future__ import annotations
+
+import errno
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
+
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import IllegalArgumentException
+
+from partitioners.errors import UsageError
+from partitioners.spark import internals
+from partitioners.storage.base import Entry, Location
+from partitioners.storage.remote import hadoop_error
+from partitioners.storage.streams import RangeReader, flat_view
+from partitioners.units import MIB
+
+if TYPE_CHECKING:
+    from pyspark import SparkContext
+
+_CALL_NBYTES = 4 * MIB  # Py4J sends bytes as one line of base 64
+
+
+def java_path(context: SparkContext, uri: str) -> Any:
+    return internals.java_class(context, "org.apache.hadoop.fs.Path")(uri)
+
+
+def file_system(context: SparkContext, uri: str) -> Any:
+    return java_path(context, uri if uri.count("/") > 2 else f"{uri}/").getFileSystem(
+        internals.hadoop_configuration(context)
+    )
+
+
+@contextmanager
+def java_errors(uri: str) -> Iterator[None]:
+    try:
+        yield
+    except Py4JJavaError as error:
+        cause = error.java_exception
+        name = cause.getClass().getName()
+        if name.endswith("RemoteException"):
+            name = cause.getClassName()
+        raise hadoop_error(name, cause.getMessage() or "", uri) from None
+    except IllegalArgumentException as error:  # Spark SQL converts this one
+        raise hadoop_error("IllegalArgumentException", str(error), uri) from None
+
+
+@dataclass(frozen=True)
+class JvmStorage:
+    """It works on the driver alone, and suits listing and small files. Renames are as atomic as the file system's."""
+
+    root: str  # scheme and authority
+    context: SparkContext = field(compare=False, repr=False)
+    system: Any = field(compare=False, repr=False)
+
+    @classmethod
+    def locate(cls, context: SparkContext, text: str) -> Location:
+        try:
+            with java_errors(text):
+                path = java_path(context, text)
+                system = path.getFileSystem(internals.hadoop_configuration(context))
+                uri = system.makeQualified(path).toUri()
+        except OSError as error:
+            raise UsageError(
+                f"Spark cannot open {text}: {error.strerror.rstrip('.')}. Check the scheme, and that its connector "
+                "is among Spark's jars."
+            ) from None
+        return Location(cls(f"{uri.getScheme()}://{uri.getAuthority() or ''}", context, system), uri.getPath() or "/")
+
+    def uri(self, path: str) -> str:
+        return self.root + path
+
+    def stat(self, path: str) -> Entry | None:
+        try:
+            return _entry(self._call("getFileStatus", path))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def children(self, path: str) -> list[Entry]:
+        return [_entry(status) for status in self._call("listStatus", path)]
+
+    def open(self, path: str) -> BinaryIO:
+        entry = _entry(self._call("getFileStatus", path))
+        if entry.is_folder:
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), self.uri(path))
+
+        def fill(offset: int, view: memoryview) -> None:
+            stream = self._call("open", path)
+            with java_errors(self.uri(path)):
+                try:
+                    stream.seek(offset)
+                    for start in range(0, len(view), _CALL_NBYTES):
+                        part = view[start : start + _CALL_NBYTES]
+                        content = stream.readNBytes(len(part))
+                        if len(content) < len(part):
+                            raise OSError(errno.ESTALE, "The file got shorter while it was read", self.uri(path))
+                        part[:] = content
+                finally:
+                    stream.close()
+
+        return cast(BinaryIO, RangeReader(entry.size, fill))
+
+    def create(self, path: str) -> BinaryIO:
+        self._call("getFileStatus", os.path.dirname(path))  # Hadoop would make the folder
+        return cast(BinaryIO, io.BufferedWriter(_Writer(self._call("create", path), self.uri(path)), _CALL_NBYTES))
+
+    def make_folder(self, path: str) -> None:
+        if not self._call("mkdirs", path):
+            raise OSError(errno.EIO, "The folder could not be made", self.uri(path))
+
+    def rename(self, source: str, target: str) -> None:
+        # A folder at the target would take the source in.
+        if self.stat(target):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), self.uri(target))
+        if not self._call("rename", source, java_path(self.context, self.uri(target))):
+            is_there = self.stat(source) and self.stat(os.path.dirname(target))
+            raise OSError(errno.EIO if is_there else errno.ENOENT, f"Cannot rename it to {target}", self.uri(source))
+
+    def delete(self, path: str, recursive: bool = True) -> None:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if not self._call("delete", path, recursive) and self.stat(path):
+                raise OSError(errno.EIO, "It could not be deleted", self.uri(path))
+
+    def _call(self, method: str, path: str, *arguments: object) -> Any:
+        with java_errors(self.uri(path)):
+            return getattr(self.system, method)(java_path(self.context, self.uri(path)), *arguments)
+
+
+class _Writer(io.RawIOBase):
+    def __init__(self, stream: Any, uri: str) -> None:
+        self._stream, self._uri = stream, uri
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._stream.getPos()
+
+    def write(self, buffer: Any) -> int:
+        part = bytes(flat_view(buffer)[:_CALL_NBYTES])
+        with java_errors(self._uri):
+            self._stream.write(part)
+        return len(part)
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            with java_errors(self._uri):
+                self._stream.close()
+
+
+def _entry(status: Any) -> Entry:
+    path = status.getPath().toUri().getPath()
+    return Entry(path, status.getLen(), status.isDirectory(), status.getModificationTime() * 1_000_000)

@@ -1,0 +1,105 @@
+"""Turns a user's path into a location, with the settings and the identity of the driver's JVM."""
+
+from __future__ import annotations
+
+import threading
+import time
+from contextlib import suppress
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from py4j.protocol import Py4JError
+
+from partitioners.errors import StorageError
+from partitioners.spark import internals
+from partitioners.spark.file_system import JvmStorage, file_system, java_errors
+from partitioners.storage.base import Location
+from partitioners.storage.local import LocalStorage
+from partitioners.storage.remote import Login
+from partitioners.storage.schemes import SETTINGS, UnsupportedScheme, locate
+
+if TYPE_CHECKING:
+    from pyspark import SparkContext
+
+_RENEWAL_SECONDS = 3600
+
+
+def locate_for_tasks(context: SparkContext, text: str) -> Location:
+    """A location that Python can open anywhere in the application. With Kerberos it carries a delegation token."""
+    if text.startswith("file:"):
+        return locate(text, {})
+    return locate(text, _settings(context), lambda uri: _login(context, uri))
+
+
+def locate_for_spark(context: SparkContext, text: str) -> Location:
+    """A location on any file system that Spark takes, for the driver alone."""
+    with suppress(UnsupportedScheme):
+        location = locate_for_tasks(context, text)
+        # Only the JVM can show a key server a token or a keytab.
+        if isinstance(location.storage, LocalStorage) or not _has_guarded_keys(_settings(context)):
+            return location
+    return JvmStorage.locate(context, text)
+
+
+def _has_guarded_keys(settings: dict[str, str]) -> bool:
+    return (
+        settings.get("hadoop.security.authentication") == "kerberos" and "hadoop.security.key.provider.path" in settings
+    )
+
+
+def _settings(context: SparkContext) -> dict[str, str]:
+    conf = internals.hadoop_configuration(context)
+    # hdfs-site.xml is read only once this class is loaded.
+    internals.java_class(context, "org.apache.hadoop.hdfs.HdfsConfiguration").init()
+    settings = dict(conf.getValByRegex(f"^(?:{SETTINGS})$"))
+    for key in ("dfs.replication", "dfs.blocksize"):
+        # The NameNode knows the cluster's value, and the jar's default is only a guess at it.
+        if key in settings and list(conf.getPropertySources(key) or [""])[-1].endswith("hdfs-default.xml"):
+            del settings[key]
+    umask = internals.java_class(context, "org.apache.hadoop.fs.permission.FsPermission").getUMask(conf)
+    return {key: value.strip() for key, value in settings.items()} | {
+        "fs.permissions.umask-mode": f"{umask.toShort():o}"
+    }
+
+
+def _login(context: SparkContext, uri: str | None) -> Login:
+    users = internals.java_class(context, "org.apache.hadoop.security.UserGroupInformation")
+    user = users.getCurrentUser()
+    if uri is None or not users.isSecurityEnabled():
+        return Login(user.getShortUserName())
+    with java_errors(uri):
+        # A token lasts a week at most, so an application that lives longer gets a new one each day.
+        return Login(user.getShortUserName(), _token(context, uri, day=int(time.time() // 86400)))
+
+
+@lru_cache(maxsize=32)
+def _token(context: SparkContext, uri: str, day: int) -> str | None:
+    user = internals.java_class(context, "org.apache.hadoop.security.UserGroupInformation").getCurrentUser()
+    text = internals.java_class(context, "org.apache.hadoop.io.Text")
+    system = file_system(context, uri)
+    if (user.getRealUser() or user).hasKerberosCredentials():
+        token = system.getDelegationToken(user.getShortUserName())
+        if token is None:
+            return None  # that cluster has no Kerberos
+        threading.Thread(target=_renew, args=(context, token), daemon=True).start()
+    else:
+        token = user.getCredentials().getToken(text(system.getCanonicalServiceName()))  # YARN renews this one
+        if token is None:
+            raise StorageError(
+                f"The driver has neither a Kerberos ticket nor a token for {uri}. Run kinit or pass --keytab, and in "
+                f"cluster mode add {uri} to spark.kerberos.access.hadoopFileSystems."
+            )
+    # hdfs-native looks a token up by the address that it dials, where Hadoop files it under an IP address.
+    copy, address = token.copyToken(), urlsplit(uri)
+    if address.scheme == "hdfs" and not token.getService().toString().startswith("ha-hdfs:"):
+        copy.setService(text(address.netloc if address.port else f"{address.netloc}:8020"))
+    return copy.encodeToUrlString()
+
+
+def _renew(context: SparkContext, token: Any) -> None:
+    conf = internals.hadoop_configuration(context)
+    for _ in range(7 * 86400 // _RENEWAL_SECONDS):
+        time.sleep(_RENEWAL_SECONDS)
+        with suppress(Py4JError, OSError):  # the next try comes long before the token lapses
+            token.renew(conf)

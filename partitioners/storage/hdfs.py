@@ -1,0 +1,229 @@
+"""HDFS over its own wire protocol, through hdfs-native: no JVM, libhdfs or class path."""
+
+from __future__ import annotations
+
+import errno
+import itertools
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import wait
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, BinaryIO, TypeVar, cast
+
+from partitioners.errors import UsageError
+from partitioners.storage.base import Entry
+from partitioners.storage.hdfs_client import ClientSettings, translated_errors
+from partitioners.storage.remote import (
+    FileOptions,
+    Login,
+    Patience,
+    in_background,
+    namenode_ids,
+    rename_once,
+    silence,
+    within,
+)
+from partitioners.storage.streams import RangeReader, Send, resuming_writer
+from partitioners.storage.webhdfs import WebHdfsStorage
+
+if TYPE_CHECKING:
+    from hdfs_native import Client, FileReader, FileStatus, FileWriter
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class HdfsStorage:
+    authority: str  # `host:port`, or the name of a group of NameNodes
+    settings: ClientSettings = field(compare=False, repr=False)
+    options: FileOptions = field(compare=False, repr=False)
+    patience: Patience = field(compare=False, repr=False)
+    # hdfs-native cannot ask for another DataNode when the NameNode offers a dead one, which it does for ten minutes.
+    # A DataNode can, so a write that fails goes on through WebHDFS.
+    detour: WebHdfsStorage | None = field(compare=False, repr=False)
+
+    @classmethod
+    def of(cls, authority: str, hadoop: Mapping[str, str], login: Login) -> HdfsStorage:
+        namenodes = namenode_ids(hadoop, authority)
+        if not namenodes and not re.search(r":\d+$", authority):
+            authority += ":8020"
+        return cls(
+            authority,
+            ClientSettings.of(authority, hadoop, login),
+            FileOptions.of(hadoop),
+            Patience.of(hadoop, len(namenodes)),
+            _detour(authority, hadoop, login),
+        )
+
+    def uri(self, path: str) -> str:
+        return f"hdfs://{self.authority}{path}"
+
+    def stat(self, path: str) -> Entry | None:
+        try:
+            return _entry(self._call(path, lambda client: client.get_file_info(path)))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def children(self, path: str) -> list[Entry]:
+        return self._call(path, lambda client: [_entry(status) for status in client.list_status(path)])
+
+    def open(self, path: str) -> BinaryIO:
+        file = _OpenFile(self, path)
+        return cast(BinaryIO, RangeReader(file.size, file.fill))
+
+    def create(self, path: str) -> BinaryIO:
+        writer = self._call(path, lambda client: self._create(client, path))
+        resumptions = itertools.count()
+
+        def resume(earliest: int) -> tuple[int, Send]:
+            detour = self.detour if next(resumptions) % 4 < 3 else None  # WebHDFS may be out of reach
+            if earliest == 0:
+                if detour:
+                    return 0, detour.sender(path)
+                return 0, self._sender(path, self._call(path, lambda client: self._create(client, path)), 0)
+            stored = self._seal(path)
+            if detour:
+                return stored, detour.sender(path, append=True)
+            return stored, self._sender(path, self._call_once(path, lambda client: client.append(path)), stored)
+
+        return resuming_writer(self.uri(path), self.patience, self._sender(path, writer, 0), resume)
+
+    def make_folder(self, path: str) -> None:
+        self._call(path, lambda client: client.mkdirs(path, self.options.folder_mode, create_parent=True))
+
+    def rename(self, source: str, target: str) -> None:
+        rename_once(
+            self.patience,
+            lambda: self._call_once(source, lambda client: client.rename(source, target)),
+            lambda: self.stat(source) is None and self.stat(target) is not None,
+        )
+
+    def delete(self, path: str, recursive: bool = True) -> None:
+        with suppress(NotADirectoryError):
+            self._call(path, lambda client: client.delete(path, recursive))
+
+    def _call(self, path: str, action: Callable[[Client], T]) -> T:
+        return self.patience.retry(lambda: self._call_once(path, action))
+
+    def _call_once(self, path: str, action: Callable[[Client], T]) -> T:
+        with translated_errors(self.uri(path)):
+            client = self.settings.connect()
+            try:
+                return within(self.patience.seconds, self.uri(path), lambda: action(client))
+            except TimeoutError as error:
+                if error.errno:  # the library's own time limits give none
+                    self.settings.give_up(client)
+                raise
+
+    def _create(self, client: Client, path: str) -> FileWriter:
+        from hdfs_native import WriteOptions
+
+        options = self.options
+        return client.create(
+            path,
+            WriteOptions(options.block_nbytes, options.replication, options.file_mode, True, create_parent=False),
+        )
+
+    def _sender(self, path: str, writer: FileWriter, offset: int) -> Send:
+        # The wrapper would close a broken file when it is collected, and wait for the servers there.
+        file, writer.close = writer.inner, lambda: None  # type: ignore[method-assign]
+
+        def send(chunks: Iterator[bytes]) -> None:
+            with translated_errors(self.uri(path)):
+                self._close(path, file.close, offset + sum(map(file.write, chunks)))
+
+        return send
+
+    def _close(self, path: str, close: Callable[[], None], size: int) -> None:
+        """Closes a file without the half second that hdfs-native sleeps if it asks before a DataNode has reported.
+
+        The NameNode shows the full size once every DataNode has confirmed the last block. From then on, giving up the
+        lease closes the file just as well.
+        """
+        closing, pause = in_background(close), 0.005
+        while not wait([closing], pause).done:
+            pause *= 1.3
+            if size and self._size(path) == size and self._release(path):
+                if self._size(path) != size:
+                    raise ConnectionError(errno.ECONNRESET, "The last block was cut short", self.uri(path))
+                return
+        closing.result()
+
+    def _seal(self, path: str) -> int:
+        """Closes a file whose writer has failed. Returns how much of it is stored."""
+        deadline = time.monotonic() + 3 * self.patience.seconds
+        while not self._release(path):
+            if time.monotonic() > deadline:
+                raise silence(3 * self.patience.seconds, self.uri(path))
+            time.sleep(4)  # asking again starts the recovery anew, and it takes a DataNode's heartbeat
+        return self._size(path)
+
+    def _release(self, path: str) -> bool:
+        try:
+            return self._call(path, lambda client: client.recover_lease(path))
+        except FileExistsError:  # no DataNode has reported the last block yet
+            return False
+
+    def _size(self, path: str) -> int:
+        return self._call(path, lambda client: client.get_file_info(path)).length
+
+
+class _OpenFile:
+    def __init__(self, storage: HdfsStorage, path: str) -> None:
+        self._storage, self._path = storage, path
+        self._reader: FileReader | None = storage._call(path, lambda client: client.read(path))
+        self._has_read = False
+        self.size = self._reader.size
+
+    def fill(self, offset: int, view: memoryview) -> None:
+        self._storage.patience.retry(lambda: self._fill_once(offset, view))
+
+    def _fill_once(self, offset: int, view: memoryview) -> None:
+        uri = self._storage.uri(self._path)
+        # After a failure the file is opened again, to learn where its blocks are now.
+        reader, self._reader = self._reader, None
+        if reader is None:
+            reader = self._storage._call(self._path, lambda client: client.read(self._path))
+        if reader.size < offset + len(view):
+            raise OSError(errno.ESTALE, "The file got shorter while it was read", uri)
+        with translated_errors(uri):
+            packets = reader.read_range_stream(offset, len(view))
+            if not self._has_read:
+                # DataNodes have a time limit already, but a first read also calls the NameNode.
+                first = within(3 * self._storage.patience.seconds, uri, packets.__next__)
+                packets = itertools.chain([first], packets)
+            end = 0
+            for packet in packets:
+                start, end = end, end + len(packet)
+                view[start:end] = packet
+        if end != len(view):
+            raise ConnectionError(errno.ECONNRESET, "HDFS sent less than was asked for", uri)
+        self._reader, self._has_read = reader, True
+
+
+def _entry(status: FileStatus) -> Entry:
+    return Entry(status.path, status.length, status.isdir, status.modification_time * 1_000_000)
+
+
+def _detour(authority: str, hadoop: Mapping[str, str], login: Login) -> WebHdfsStorage | None:
+    """The same file system over WebHDFS, unless that would send in the clear what HDFS may encrypt."""
+    has_tls = hadoop.get("dfs.http.policy", "HTTP_ONLY").upper() != "HTTP_ONLY"
+    encrypts = (
+        hadoop.get("dfs.encrypt.data.transfer", "").lower() == "true"
+        or "privacy" in hadoop.get("dfs.data.transfer.protection", "") + hadoop.get("hadoop.rpc.protection", "")
+        or hadoop.get("hadoop.security.key.provider.path")
+    )
+    if (encrypts or login.token) and not has_tls:
+        return None
+    if not namenode_ids(hadoop, authority):
+        if hadoop.get("fs.defaultFS", "").rstrip("/") not in (f"hdfs://{authority}", f"hdfs://{authority[:-5]}"):
+            return None
+        address = hadoop.get("dfs.namenode.https-address" if has_tls else "dfs.namenode.http-address", "")
+        port = address.rpartition(":")[2] or ("9871" if has_tls else "9870")
+        authority = f"{authority.rpartition(':')[0]}:{port}"
+    try:
+        return WebHdfsStorage.of("swebhdfs" if has_tls else "webhdfs", authority, hadoop, login)
+    except UsageError:
+        return None

@@ -1,0 +1,132 @@
+"""Makes hdfs-native's clients, one for each cluster in each process, and translates their errors."""
+
+from __future__ import annotations
+
+import base64
+import errno
+import os
+import re
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import IO, TYPE_CHECKING
+
+from partitioners.storage.remote import Login, hadoop_error, namenode_ids
+
+if TYPE_CHECKING:
+    from hdfs_native import Client
+
+# The settings that hdfs-native reads. It ignores XInclude and ${...} in Hadoop's files, so it gets resolved values.
+NATIVE_SETTINGS = (
+    r"hadoop\.security\.(authentication|key\.provider\.path)"
+    r"|dfs\.(ha\.namenodes|namenode\.rpc-address|data\.transfer\.protection)(\..+)?"
+    r"|dfs\.client\.(failover\..+|socket-timeout|use\.datanode\.hostname|block\.write\.replace-datanode-on-failure\..+)"
+)
+_RUST_ERROR = re.compile(r'(?P<kind>\w+)(?:\("(?P<first>(?:[^"\\]|\\.)*)"(?:, "(?P<second>(?:[^"\\]|\\.)*)")?)?')
+_NO_TICKET = "Kerberos refused. Run kinit, or give spark-submit --principal and --keytab"
+_NO_KEY = (
+    "The file is in an encryption zone, and its key cannot be had. A key server with Kerberos needs a ticket, which "
+    "executors lack. Name the path as swebhdfs:// or webhdfs://, where DataNodes do the encryption, or run locally "
+    "after kinit"
+)
+
+
+@dataclass
+class _Process:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    clients: dict[ClientSettings, Client] = field(default_factory=dict)
+    silences: int = 0
+    tokens: dict[str, bytes] = field(default_factory=dict, repr=False)
+    token_files: list[IO[bytes]] = field(default_factory=list)
+
+
+# By process id: a client's threads do not survive a fork, and it cannot be dropped without them.
+_processes: dict[int, _Process] = {}
+
+
+@dataclass(frozen=True)
+class ClientSettings:
+    authority: str
+    hadoop: tuple[tuple[str, str], ...]
+    login: Login
+
+    @classmethod
+    def of(cls, authority: str, hadoop: Mapping[str, str], login: Login) -> ClientSettings:
+        chosen = [(key, value) for key, value in hadoop.items() if value and re.fullmatch(NATIVE_SETTINGS, key)]
+        return cls(authority, tuple(sorted(chosen)), login)
+
+    def connect(self) -> Client:
+        process = _processes.setdefault(os.getpid(), _Process())
+        with process.lock:
+            self._log_in(process)
+            if self not in process.clients:
+                process.clients[self] = self._new_client(process.silences)
+            return process.clients[self]
+
+    def give_up(self, client: Client) -> None:
+        """The next client starts at another NameNode, as this one would wait for the silent one for ever."""
+        process = _processes[os.getpid()]
+        with process.lock:
+            if process.clients.get(self) is client:
+                del process.clients[self]
+                process.silences += 1
+
+    def _new_client(self, first: int) -> Client:
+        from hdfs_native import Client
+
+        # One thread keeps up with one task. The default is one for each of the node's cores, in every worker.
+        os.environ.setdefault("TOKIO_WORKER_THREADS", "1")
+        config = dict(self.hadoop)
+        if ids := namenode_ids(config, self.authority):
+            first %= len(ids)
+            config[f"dfs.ha.namenodes.{self.authority}"] = ",".join(ids[first:] + ids[:first])
+        # One round of the NameNodes. `Patience` does the waiting between rounds.
+        config["dfs.client.failover.max.attempts"] = str(max(0, len(ids) - 1))
+        return Client(f"hdfs://{self.authority}", config, config_dir=os.devnull)
+
+    def _log_in(self, process: _Process) -> None:
+        """hdfs-native takes its user and its tokens from the environment alone."""
+        # Without Kerberos, a container runs as YARN's user and not as the job's.
+        if os.environ.get("HADOOP_USER_NAME") != self.login.user:
+            os.environ["HADOOP_USER_NAME"] = self.login.user
+        if not self.login.token:
+            return
+        token = base64.urlsafe_b64decode(self.login.token + "==")
+        if process.tokens.get(self.authority) != token:
+            process.tokens[self.authority] = token
+            # Hadoop's token file, with empty aliases and no secret keys. It has no name, so nothing stays behind.
+            file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            entries = b"".join(b"\0" + token for token in process.tokens.values())
+            file.write(b"HDTS\0" + bytes([len(process.tokens)]) + entries + b"\0")
+            process.token_files = [*process.token_files[-1:], file]  # a connection may be reading the last one
+            os.environ["HADOOP_TOKEN_FILE_LOCATION"] = f"/proc/{os.getpid()}/fd/{file.fileno()}"
+
+
+@contextmanager
+def translated_errors(uri: str) -> Iterator[None]:
+    """Raises the `OSError` that fits. Most of hdfs-native's errors are Rust values printed into a `RuntimeError`."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno or isinstance(error, InterruptedError):
+            raise
+        numbers = {FileNotFoundError: errno.ENOENT, FileExistsError: errno.EEXIST, IsADirectoryError: errno.EISDIR}
+        raise OSError(numbers.get(type(error), errno.ECONNRESET), str(error).partition("\n")[0], uri) from None
+    except RuntimeError as error:
+        raise _translate(str(error), uri) from None
+
+
+def _translate(text: str, uri: str) -> OSError:
+    parts = _RUST_ERROR.match(text)
+    kind, first, second = parts.groups("") if parts else ("", "", "")
+    if kind in ("RPCError", "FatalRPCError"):
+        return hadoop_error(first, second.partition("\\n")[0].replace('\\"', '"'), uri)
+    if "KMS" in first or (kind == "GSSAPIError" and "HTTP" in text):
+        return OSError(errno.EACCES, f"{_NO_KEY} ({first[:200]})", uri)
+    if kind in ("GSSAPIError", "NoSASLMechanism", "SASLError"):
+        return OSError(errno.EACCES, f"{_NO_TICKET} ({text[:200]})", uri)
+    if kind in ("DataTransferError", "ChecksumError", "OperationFailed"):
+        return OSError(errno.ECONNRESET, (first or kind).partition(": [")[0], uri)
+    return OSError(errno.EIO, text[:500], uri)

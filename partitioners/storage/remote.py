@@ -1,0 +1,163 @@
+"""What the clients of a Hadoop cluster share: who they are, their errors, and how long they wait."""
+
+from __future__ import annotations
+
+import errno
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from partitioners.errors import UsageError
+from partitioners.units import parse_size
+
+T = TypeVar("T")
+
+# Worth another try, perhaps at another server.
+PASSING = (ConnectionError, TimeoutError)
+
+_ERRNO_BY_EXCEPTION = {
+    "FileNotFoundException": errno.ENOENT,
+    "FileAlreadyExistsException": errno.EEXIST,
+    "AlreadyBeingCreatedException": errno.EEXIST,
+    "ParentNotDirectoryException": errno.ENOTDIR,
+    "PathIsNotEmptyDirectoryException": errno.ENOTEMPTY,
+    "AccessControlException": errno.EACCES,
+    "AccessDeniedException": errno.EACCES,
+    "AuthorizationException": errno.EACCES,
+    "SecurityException": errno.EACCES,
+    "InvalidToken": errno.EACCES,
+    "DSQuotaExceededException": errno.EDQUOT,
+    "NSQuotaExceededException": errno.EDQUOT,
+    "StandbyException": errno.ECONNREFUSED,
+    "RetriableException": errno.ECONNREFUSED,
+    "NotReplicatedYetException": errno.ECONNREFUSED,
+    "RecoveryInProgressException": errno.ECONNREFUSED,
+    "ConnectException": errno.ECONNREFUSED,
+    "SocketTimeoutException": errno.ETIMEDOUT,
+}
+# HDFS reports these under a class that says too little.
+_ERRNO_BY_PHRASE = {
+    "is not a directory": errno.ENOTDIR,
+    "must both be directories": errno.EEXIST,
+    "Failed to find datanode": errno.ECONNREFUSED,
+    "could only be written to": errno.ENOSPC,
+}
+
+
+def hadoop_error(java_class: str, message: str, uri: str) -> OSError:
+    """The `OSError` that stands for one of Hadoop's exceptions, without its stack trace."""
+    name = java_class.replace("$", ".").rpartition(".")[2]
+    message = message.strip().partition("\n")[0] or name
+    by_phrase = (number for phrase, number in _ERRNO_BY_PHRASE.items() if phrase in message)
+    return OSError(next(by_phrase, _ERRNO_BY_EXCEPTION.get(name, errno.EIO)), message, uri)
+
+
+@dataclass(frozen=True)
+class Login:
+    """Who a job is to one file system."""
+
+    user: str
+    token: str | None = field(default=None, repr=False)  # a delegation token, in Hadoop's form for URLs
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """How new files are made. None leaves the choice to the NameNode."""
+
+    replication: int | None
+    block_nbytes: int | None
+    umask: int
+
+    @classmethod
+    def of(cls, hadoop: Mapping[str, str]) -> FileOptions:
+        replication, block = hadoop.get("dfs.replication"), hadoop.get("dfs.blocksize")
+        if replication and not (replication.isdecimal() and 0 < int(replication) < 1 << 15):
+            raise UsageError(f"dfs.replication is {replication!r}. Set it to a number of copies, such as 3.")
+        block_nbytes = parse_size(block) if block else None
+        if block_nbytes is not None and (block_nbytes <= 0 or block_nbytes % 512):
+            raise UsageError(f"dfs.blocksize is {block!r}. Set it to a multiple of 512 bytes, such as 256m.")
+        umask = int(hadoop.get("fs.permissions.umask-mode", "022"), 8)
+        return cls(int(replication) if replication else None, block_nbytes, umask)
+
+    @property
+    def file_mode(self) -> int:
+        return 0o666 & ~self.umask
+
+    @property
+    def folder_mode(self) -> int:
+        return 0o777 & ~self.umask
+
+
+@dataclass(frozen=True)
+class Patience:
+    seconds: float  # of silence, after which a server is given up
+    tries: int
+
+    @classmethod
+    def of(cls, hadoop: Mapping[str, str], namenodes: int) -> Patience:
+        """A lone NameNode gets a few seconds to come back, and a pair as long as Hadoop's own client gives it."""
+        milliseconds = int(hadoop.get("dfs.client.socket-timeout", "0")) or 60_000
+        tries = int(hadoop.get("dfs.client.failover.max.attempts", "15")) if namenodes > 1 else 0
+        return cls(milliseconds / 1000, max(8, tries + 1))
+
+    def retry(self, action: Callable[[], T]) -> T:
+        silences = 0
+        for number in range(self.tries - 1):
+            try:
+                return action()
+            except PASSING as error:
+                silences += isinstance(error, TimeoutError)
+                if silences == 3:
+                    raise
+                time.sleep(min(15, 0.025 * 2**number))
+        return action()
+
+
+def in_background(action: Callable[[], T]) -> Future[T]:
+    """Unlike a pool's, this thread cannot keep the process alive if the action never returns."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(action())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def silence(seconds: float, uri: str) -> TimeoutError:
+    return TimeoutError(errno.ETIMEDOUT, f"No answer in {seconds:g} s (see dfs.client.socket-timeout)", uri)
+
+
+def within(seconds: float, uri: str, action: Callable[[], T]) -> T:
+    """Puts a time limit on a call that has none. After a `TimeoutError` the call may still take effect."""
+    future = in_background(action)
+    if not wait([future], seconds).done:
+        raise silence(seconds, uri)
+    return future.result()
+
+
+def rename_once(patience: Patience, rename: Callable[[], object], has_happened: Callable[[], bool]) -> None:
+    """A rename whose answer was lost may have happened, and then fails when it is tried again."""
+    tries = 0
+
+    def attempt() -> None:
+        nonlocal tries
+        tries += 1
+        try:
+            rename()
+        except (FileNotFoundError, FileExistsError):
+            if tries == 1 or not has_happened():
+                raise
+
+    patience.retry(attempt)
+
+
+def namenode_ids(hadoop: Mapping[str, str], authority: str) -> list[str]:
+    """Empty unless the authority is the name of a group of NameNodes."""
+    return hadoop.get(f"dfs.ha.namenodes.{authority}", "").replace(",", " ").split()
