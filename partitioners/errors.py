@@ -15,3 +15,8 @@ class DataError(PartitionersError):
 
 class StorageError(PartitionersError):
     """A file system refused, or an output cannot be written safely."""
+
+
+def describe_os_error(error: OSError) -> str:
+    remedy = "Free some space there" if "space" in str(error).lower() else "Check the path and its permissions"
+    return f"{str(error).rstrip('.')}. {remedy}, and run the job again."

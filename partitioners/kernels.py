@@ -44,7 +44,9 @@ def stable_order(keys: Keys) -> Indices:
         tied = places if tied is None else tied[places]
     rest = slice(None) if tied is None else tied
     unsettled = order[rest].tolist()
-    order[rest] = [row for *_, row in sorted(zip(groups.tolist(), map(keys.__getitem__, unsettled), unsettled, strict=True))]
+    order[rest] = [
+        row for *_, row in sorted(zip(groups.tolist(), map(keys.__getitem__, unsettled), unsettled, strict=True))
+    ]
     return order
 
 
@@ -116,7 +118,9 @@ def compare_neighbours(keys: Keys, order: Indices | None = None) -> NDArray[np.i
     while True:
         before, after = (pairs, pairs + 1) if order is None else (order[pairs], order[pairs + 1])
         if len(pairs) < _FEW_KEYS or offset > _DEEPEST_NBYTES:
-            for pair, left, right in zip(pairs, map(keys.__getitem__, before), map(keys.__getitem__, after), strict=True):
+            for pair, left, right in zip(
+                pairs, map(keys.__getitem__, before), map(keys.__getitem__, after), strict=True
+            ):
                 signs[pair] = (right > left) - (right < left)
             return signs
         found = sign(keys.word(offset, before), keys.word(offset, after))

@@ -40,6 +40,9 @@ class Keys(ABC):
     def take(self, rows: Indices) -> Keys:
         """A compact copy, which keeps no record alive."""
 
+    @abstractmethod
+    def shortened(self, nbytes: int) -> Keys: ...
+
 
 class FixedKeys(Keys):
     """Keys of one width: the rows of a matrix, which may be some columns of a wider one."""
@@ -71,6 +74,9 @@ class FixedKeys(Keys):
 
     def take(self, rows: Indices) -> FixedKeys:
         return FixedKeys(self.matrix[rows])
+
+    def shortened(self, nbytes: int) -> FixedKeys:
+        return FixedKeys(self.matrix[:, :nbytes]) if nbytes < self.width else self
 
 
 class VariableKeys(Keys):
@@ -124,6 +130,9 @@ class VariableKeys(Keys):
         data, starts = memoryview(self.data), self.starts[rows]  # type: ignore[arg-type]
         spans = zip(starts.tolist(), (starts + self.sizes[rows]).tolist(), strict=True)
         return VariableKeys.from_list([data[start:end].tobytes() for start, end in spans])
+
+    def shortened(self, nbytes: int) -> VariableKeys:
+        return VariableKeys(self.data, self.starts, np.minimum(self.sizes, nbytes))
 
 
 def as_keys(keys: Any) -> Keys:

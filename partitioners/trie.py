@@ -33,7 +33,9 @@ class RangePartitioner:
     """
 
     def __init__(self, boundaries: Iterable[bytes | str]) -> None:
-        self.boundaries = tuple(key.encode() if isinstance(key, str) else memoryview(key).tobytes() for key in boundaries)
+        self.boundaries = tuple(
+            key.encode() if isinstance(key, str) else memoryview(key).tobytes() for key in boundaries
+        )
         for index, (lower, upper) in enumerate(pairwise(self.boundaries)):
             if lower > upper:
                 raise UsageError(f"Boundary {index} is greater than the next: {lower!r} > {upper!r}. Sort them first.")

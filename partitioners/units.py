@@ -9,6 +9,7 @@ from partitioners.errors import UsageError
 
 MIB = 1 << 20
 GIB = 1 << 30
+MOST_PARTITIONS = 1_000_000
 
 _AMOUNT = re.compile(r"\s*(\d{1,3}(?:[,_]\d{3}){1,6}|\d{1,20}(?:\.\d{1,12})?)\s*([a-z]{0,3})\s*", re.ASCII)
 _COUNTS = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "t": 10**12}
@@ -31,14 +32,24 @@ def parse_size(text: str) -> int:
     return int(_amount(text, {"": 1, "b": 1} | _SIZES | _JVM_SIZES, "a size, such as 512MB, 4GB or 1GiB")[0])
 
 
+def parse_count(text: str) -> int:
+    """A whole number, such as `1000`, `1,000` or `1k`."""
+    amount, _ = _amount(text, _COUNTS, "a whole number, such as 1000, 10m or 1b")
+    if amount.denominator != 1:
+        raise UsageError(f"{text!r} is not a whole number. Write one, such as 1500 or 1.5k.")
+    return int(amount)
+
+
 def parse_rows(text: str, row_nbytes: int) -> int:
     """A count such as `1000`, `10m` or `1b` (a billion), or the whole rows that fit a size such as `4GB`."""
     amount, unit = _amount(text, _COUNTS | _SIZES, "a number of rows or a size, such as 1000, 10m, 1b or 4GB")
-    if unit in _SIZES:
-        return amount // row_nbytes
-    if amount.denominator != 1:
-        raise UsageError(f"{text!r} is not a whole number of rows. Write one, such as 1500 or 1.5k.")
-    return int(amount)
+    return amount // row_nbytes if unit in _SIZES else parse_count(text)
+
+
+def check_partitions(partitions: int) -> int:
+    if not 1 <= partitions <= MOST_PARTITIONS:
+        raise UsageError(f"There must be from 1 to {MOST_PARTITIONS:,} partitions, not {partitions:,}.")
+    return partitions
 
 
 def format_size(nbytes: float) -> str:

@@ -16,6 +16,9 @@ from partitioners.sampling import spread_indices
 from partitioners.storage.listing import InputFile
 from partitioners.units import MIB
 
+# Any bytes make a right boundary, so a sample need not hold whole keys, which may be megabytes long.
+_LONGEST_SAMPLED_KEY = 2048
+
 # Some rows in memory, such as a matrix or an Arrow table. `len` counts them.
 Rows = TypeVar("Rows", bound=Any)
 
@@ -35,6 +38,7 @@ class Piece:
 class Batch(Generic[Rows]):
     rows: Rows
     progress: float  # about how much of the piece is read once these rows are: never falls, and at most 1
+    skipped: int = 0  # empty rows that were left out
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ class Format(ABC, Generic[Rows]):
 
     suffix = ""  # of the output files' names
     row_name = "record"  # for messages
+    blank_key = b""  # stands for every boundary where there are no rows
     block_nbytes = 128 * 1024  # below this, a block's fixed cost shows
     write_nbytes = 1 * MIB  # the rows to gather for each write
     samples_cheaply = False  # whether `sample` reads only the runs it is asked for, so that the driver may do it
@@ -134,4 +139,9 @@ def draw_sample(
         chosen = np.minimum(np.searchsorted(running, marks, "right"), len(keys) - 1)
         chances *= draws / running[-1]
     rows = 1 / chances[chosen]
-    return Sample(keys.take(chosen), start + (end - start) * (chosen + 0.5) / len(keys), rows, rows * sizes[chosen])
+    return Sample(
+        keys.shortened(_LONGEST_SAMPLED_KEY).take(chosen),
+        start + (end - start) * (chosen + 0.5) / len(keys),
+        rows,
+        rows * sizes[chosen],
+    )

@@ -31,6 +31,7 @@ class FixedFormat(Format[Bytes]):
     key_nbytes: int = KEY_NBYTES
 
     samples_cheaply = True
+    blank_key = bytes(KEY_NBYTES)
 
     def pieces(self, file: InputFile, nbytes: int) -> list[Piece]:
         rows, spare = divmod(file.size, self.record_nbytes)

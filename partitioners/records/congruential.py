@@ -28,7 +28,9 @@ class Congruential:
     def stretch(self, first: int, count: int) -> _Wide:
         """x(first) and the `count - 1` after it, by x(first + k) = multiplier^k * x(first) + x(k)."""
         (power_high, power_low), (start_high, start_low) = _jumps(self, count.bit_length())
-        return _multiply_add((power_high[:count], power_low[:count]), self.at(first), (start_high[:count], start_low[:count]))
+        return _multiply_add(
+            (power_high[:count], power_low[:count]), self.at(first), (start_high[:count], start_low[:count])
+        )
 
 
 @lru_cache(maxsize=32)

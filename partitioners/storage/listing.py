@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -82,3 +82,16 @@ def _glob(pattern: Location) -> Iterator[Entry]:
                 name = posixpath.basename(child.path)
                 if name == pattern.name or (_matches(name, pattern.name) and not _is_hidden(name)):
                     yield child
+
+
+def check_unchanged(files: Sequence[InputFile]) -> None:
+    """Raises `DataError` for a file that is not as it was listed. One call a folder spares the NameNode."""
+    by_folder: dict[Location, list[InputFile]] = {}
+    for file in files:
+        by_folder.setdefault(file.location.parent, []).append(file)
+    for folder, some in by_folder.items():
+        listed = folder.children() if len(some) > 8 and folder.stat() else []
+        now = {entry.path: (entry.size, entry.modified_ns) for entry in listed}
+        for file in some:
+            if now.get(file.location.path) != (file.size, file.modified_ns):
+                file.check_unchanged()

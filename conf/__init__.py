@@ -1,0 +1,1 @@
+"""Spark properties for `tera` and for `spark-submit --properties-file`."""

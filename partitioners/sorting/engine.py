@@ -1,0 +1,124 @@
+"""Sorts files of any format into a folder, in stable total order."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from partitioners.errors import PartitionersError, UsageError
+from partitioners.formats.base import Format, Piece
+from partitioners.sampling import DEFAULT_SEED
+from partitioners.sorting.boundaries import Boundaries, Choice, choose_boundaries
+from partitioners.sorting.exchange import Exchanged, exchange
+from partitioners.sorting.mapper import Mapper
+from partitioners.sorting.planning import Plan, cut_pieces, group_splits, make_plan
+from partitioners.sorting.reducer import Reducer, part_name
+from partitioners.sorting.sampler import sample_input
+from partitioners.storage.listing import InputFile, check_unchanged
+from partitioners.storage.publish import Stage
+from partitioners.trie import RangePartitioner
+
+if TYPE_CHECKING:
+    from partitioners.spark.session import Session
+
+
+@dataclass(frozen=True)
+class SortOptions:
+    partitions: int | None = None  # None lets the planner choose
+    range_map: RangePartitioner | None = None  # strict boundaries, in place of a sample
+    unique: bool = False  # keep only the first row of each key
+    seed: int = DEFAULT_SEED
+
+    def partition_count(self) -> int | None:
+        if self.range_map is None:
+            return self.partitions
+        if self.partitions not in (None, self.range_map.num_partitions):
+            raise UsageError(
+                f"The range map has {self.range_map.num_partitions} partitions, but {self.partitions} were asked for. "
+                "Leave out --partitions, or sample a new map."
+            )
+        return self.range_map.num_partitions
+
+
+@dataclass
+class Phases:
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    @contextmanager
+    def timing(self, name: str) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self.seconds[name] = round(time.monotonic() - started, 3)
+
+
+@dataclass(frozen=True)
+class Sorted:
+    partitioner: RangePartitioner
+    result: dict[str, Any]  # for JSON
+
+
+def plan_sort(session: Session, form: Format[Any], pieces: Sequence[Piece], partitions: int | None) -> Plan:
+    return make_plan(sum(piece.nbytes for piece in pieces), session.resources, form.block_nbytes, partitions)
+
+
+def sort_files(
+    session: Session, form: Format[Any], files: Sequence[InputFile], stage: Stage, options: SortOptions
+) -> Sorted:
+    """Leaves one file a partition in `stage.output`, once the rows and bytes written equal those read."""
+    phases = Phases()
+    with phases.timing("plan"):
+        pieces = cut_pieces(form, files)
+        plan = plan_sort(session, form, pieces, options.partition_count())
+        splits = group_splits(pieces, plan.split_nbytes)
+    with phases.timing("sample"):
+        if options.range_map is not None:
+            choice = Choice(Boundaries(options.range_map), 0, [])
+        else:
+            samples = sample_input(session, form, pieces, plan.partitions, options.seed) if plan.partitions > 1 else []
+            choice = choose_boundaries(samples, plan.partitions, not options.unique, form.blank_key)
+            del samples
+    with phases.timing("sort"):
+        reducer = Reducer(form, plan.run_nbytes, options.unique, stage.attempts)
+        done = exchange(session, Mapper(form, choice.boundaries, plan), reducer, splits)
+    with phases.timing("commit"):
+        _check_nothing_lost(done, len(splits))
+        check_unchanged(files)
+        stage.accept((part.attempt, part_name(index, form.suffix)) for index, part in enumerate(done.parts))
+    partition_rows = [part.written.rows for part in done.parts]
+    result = {
+        "rows": sum(partition_rows),
+        "bytes": sum(part.written.nbytes for part in done.parts),
+        "dropped_duplicates": sum(part.dropped.rows for part in done.parts),
+        "skipped_empty_rows": sum(tally.skipped for tally in done.read),
+        "splits": len(splits),
+        "partitions": plan.partitions,
+        "largest_over_mean": round(max(partition_rows) * plan.partitions / max(1, sum(partition_rows)), 4),
+        "partition_rows": partition_rows,
+        "partition_bytes": [part.written.nbytes for part in done.parts],
+        "partition_seconds": [round(part.seconds, 3) for part in done.parts],
+        "spilled_partitions": sum(part.spilled for part in done.parts),
+        "peak_worker_bytes": max(part.peak_nbytes for part in done.parts),
+        "sampled_keys": choice.sampled_keys,
+        "heaviest_keys": [
+            {"key": form.describe_key(key), "share": round(share, 6)} for key, share in choice.heaviest_keys
+        ],
+        "phases": phases.seconds,
+    }
+    return Sorted(choice.boundaries.partitioner, result)
+
+
+def _check_nothing_lost(done: Exchanged, splits: int) -> None:
+    handled = [tally for part in done.parts for tally in (part.written, part.dropped)]
+    read, written = (
+        (sum(tally.rows for tally in tallies), sum(tally.nbytes for tally in tallies))
+        for tallies in (done.read, handled)
+    )
+    if read != written or len(done.read) != splits:
+        raise PartitionersError(
+            f"The sort read {read[0]:,} rows of {read[1]:,} bytes from {len(done.read)} of {splits} splits, but wrote "
+            f"{written[0]:,} rows of {written[1]:,} bytes. Nothing was published. Check that the input does not change, "
+            "and run the job again."
+        )

@@ -1,0 +1,90 @@
+"""The map side: reads a split, and cuts it into blocks by partition."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from partitioners.formats.base import Batch, Format, Piece
+from partitioners.kernels import group_by_partition
+from partitioners.sorting.blocks import Block, Tally
+from partitioners.sorting.boundaries import Boundaries
+from partitioners.sorting.planning import ROW_OVERHEAD_NBYTES, Plan, Split
+from partitioners.units import MIB
+
+# Skew can send a whole batch to one partition. The JVM holds a block in one array, and a reducer takes it whole.
+_LARGEST_BLOCK_NBYTES = 4 * MIB
+
+
+def read_piece(form: Format[Any], piece: Piece, nbytes: int) -> Iterator[Batch[Any]]:
+    """The piece's batches, from a file that is as it was listed until the last is read."""
+    try:
+        yield from form.read(piece, nbytes)
+    except Exception:
+        piece.file.check_unchanged()  # the likelier cause, and the one with a remedy
+        raise
+    piece.file.check_unchanged()
+
+
+@dataclass(frozen=True)
+class Mapper:
+    form: Format[Any]
+    boundaries: Boundaries
+    plan: Plan
+
+    def blocks(self, split: Split, tally: Tally) -> Iterator[tuple[int, Block]]:
+        """The split's blocks with their partitions. Each is the same on every attempt."""
+        sequence = 0
+        for rows, row_marks, position_marks in self._batches(split, tally):
+            tally.add(self.form, rows)
+            counts = np.array([len(rows)])
+            if self.plan.partitions > 1:
+                partitions = self.boundaries.assign(self.form.keys(rows), row_marks, position_marks)
+                if partitions.min() < partitions.max():
+                    order, counts = group_by_partition(partitions, self.plan.partitions)
+                    rows = self.form.take(rows, order)
+                else:
+                    counts = np.bincount(partitions[:1]) * len(rows)
+            footprint = self.form.nbytes(rows) + ROW_OVERHEAD_NBYTES * len(rows)
+            most_rows = max(1, len(rows) * _LARGEST_BLOCK_NBYTES // footprint)
+            filled = np.flatnonzero(counts)
+            end = 0
+            for partition, count in zip(filled.tolist(), counts[filled].tolist(), strict=True):
+                first, end = end, end + count
+                for start in range(first, end, most_rows):
+                    stop = min(end, start + most_rows)
+                    content = self.form.encode(self.form.slice(rows, start, stop))
+                    yield partition, Block(split.first, sequence, stop - start, len(content), content)
+                    sequence += 1
+
+    def _batches(self, split: Split, tally: Tally) -> Iterator[tuple[Any, list[int], list[float]]]:
+        """Joins the batches of small pieces, so that their blocks are not small too."""
+        parts: list[Any] = []
+        row_marks, position_marks, nbytes = [0], [float(split.first)], 0
+        for index, piece in enumerate(split.pieces, split.first):
+            for batch in read_piece(self.form, piece, self.plan.batch_nbytes):
+                tally.skipped += batch.skipped
+                if not len(batch.rows):
+                    continue
+                added = self.form.nbytes(batch.rows)
+                if parts and nbytes + added > self.plan.batch_nbytes:
+                    yield self._join(parts), row_marks, position_marks
+                    row_marks, position_marks, nbytes = [0], position_marks[-1:], 0
+                parts.append(batch.rows)
+                nbytes += added
+                row_marks.append(row_marks[-1] + len(batch.rows))
+                position_marks.append(index + batch.progress)
+                del batch
+                if 2 * nbytes > self.plan.batch_nbytes:
+                    yield self._join(parts), row_marks, position_marks
+                    row_marks, position_marks, nbytes = [0], position_marks[-1:], 0
+        if parts:
+            yield self._join(parts), row_marks, position_marks
+
+    def _join(self, parts: list[Any]) -> Any:
+        rows = self.form.concatenate(parts)
+        parts.clear()
+        return rows

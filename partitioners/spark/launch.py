@@ -1,0 +1,97 @@
+"""Starts and stops the Spark application of a program."""
+
+from __future__ import annotations
+
+import io
+import os
+import shlex
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+
+from py4j.protocol import Py4JError
+from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkException
+
+from partitioners.errors import PartitionersError
+from partitioners.spark import internals
+from partitioners.spark.resources import container_settings, is_local
+from partitioners.spark.session import Session
+from partitioners.spark.tasks import explain_failure
+
+# Settings that the user has not given.
+_DEFAULTS = {"spark.ui.showConsoleProgress": "false", "spark.driver.maxResultSize": "4g"}
+# No other machine takes part, so nothing listens beyond loopback.
+_LOCAL = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1", "spark.ui.enabled": "false"}
+# Blocks are large and opaque. Compressing them, or copying them once more to merge files, only costs time.
+_BLOCK_SHUFFLE = {
+    "spark.shuffle.compress": "false",
+    "spark.shuffle.spill.compress": "false",
+    "spark.shuffle.sort.bypassMergeThreshold": "0",
+    "spark.shuffle.file.buffer": "1m",
+    "spark.shuffle.unsafe.file.output.buffer": "1m",
+}
+
+
+class _JvmStderr(io.TextIOBase):
+    def write(self, text: str) -> int:
+        with suppress(Py4JError, OSError):  # Ctrl-C ends spark-submit's JVM before us
+            internals.write_to_jvm_stderr(text)
+        return len(text)
+
+
+def join_spark_submit() -> None:
+    """spark-submit merges Python's standard error into standard output, so ours goes out through the JVM's."""
+    internals.start_jvm()
+    sys.stderr = _JvmStderr()
+
+
+def launch_jvm(submit_options: Sequence[str], verbose: bool) -> None:
+    os.environ["PYSPARK_SUBMIT_ARGS"] = shlex.join([*submit_options, "pyspark-shell"])
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        try:
+            internals.start_jvm(stdout=sys.stderr if verbose else log, stderr=None if verbose else log)
+        except PySparkException as error:
+            log.seek(0)
+            raise PartitionersError(
+                "Spark's JVM did not start. It needs Java 17 or later on PATH or in JAVA_HOME, and said:\n"
+                + log.read(2000).partition("Usage: spark-submit")[0].strip()
+            ) from error
+
+
+@contextmanager
+def application(
+    name: str, settings: Mapping[str, str], worker_nbytes: int | None, verbose: bool, shuffles_blocks: bool
+) -> Iterator[Session]:
+    """Starts Spark in the JVM that is running. `settings` win over the user's Spark properties."""
+    conf = SparkConf().setAll(list(settings.items()))
+    given = dict(conf.getAll())
+    defaults = _DEFAULTS | (_BLOCK_SHUFFLE if shuffles_blocks else {})
+    if not is_local(given.get("spark.master", "local")):
+        defaults |= container_settings(given, worker_nbytes)
+    else:
+        defaults |= _LOCAL
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    conf.setAll([(key, value) for key, value in defaults.items() if key not in given])
+    if given.get("spark.app.name", "pyspark-shell").endswith(("pyspark-shell", ".py")):
+        conf.setAppName(name)
+    # In cluster mode the log is the operator's only view, and no console shows it.
+    if not verbose and given.get("spark.submit.deployMode") != "cluster":
+        internals.silence_spark_log()
+    with ExitStack() as stack:
+        try:
+            context = SparkContext(conf=conf)
+            stack.callback(_stop, context)
+            # PySpark's own handler calls the JVM from inside whatever call to it was under way.
+            for stop_signal in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(stop_signal, signal.default_int_handler)
+            yield Session(context, worker_nbytes, progress=True)
+        except (Py4JError, PySparkException) as error:
+            raise explain_failure(str(error)) from error
+
+
+def _stop(context: SparkContext) -> None:
+    with suppress(Py4JError, OSError):
+        context.stop()

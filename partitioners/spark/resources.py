@@ -1,0 +1,71 @@
+"""How many tasks run at once, and how much memory each Python worker may use."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from partitioners.errors import UsageError
+from partitioners.units import GIB, MIB, format_size, parse_size
+
+LEAST_WORKER_NBYTES = 192 * MIB
+USUAL_WORKER_NBYTES = 512 * MIB
+_LOCAL_WORKER_NBYTES = GIB
+_JVM_OFF_HEAP_NBYTES = 384 * MIB  # Spark's own least overhead, which assumes no Python
+
+
+@dataclass(frozen=True)
+class Resources:
+    slots: int
+    worker_nbytes: int
+
+    def __post_init__(self) -> None:
+        if self.worker_nbytes < LEAST_WORKER_NBYTES:
+            raise UsageError(
+                f"Each Python worker would have {format_size(max(0, self.worker_nbytes))} of memory, and needs "
+                f"{format_size(LEAST_WORKER_NBYTES)}. Raise --memory or spark.executor.memoryOverhead, or use fewer cores."
+            )
+
+
+def is_local(master: str) -> bool:
+    return master == "local" or master.startswith("local[")
+
+
+def _mebibytes(text: str) -> int:
+    return int(text) * MIB if text.strip().isdigit() else parse_size(text.lower().removesuffix("b").removesuffix("i"))
+
+
+def _slots_per_executor(conf: Mapping[str, str]) -> int:
+    return max(1, int(int(conf.get("spark.executor.cores", 1)) // float(conf.get("spark.task.cpus", 1))))
+
+
+def container_settings(conf: Mapping[str, str], worker_nbytes: int | None) -> dict[str, str]:
+    """What to ask of the cluster so that the Python workers fit in the executors' containers."""
+    overhead = _JVM_OFF_HEAP_NBYTES + _slots_per_executor(conf) * (worker_nbytes or USUAL_WORKER_NBYTES)
+    return {"spark.executor.memoryOverhead": f"{-(-overhead // MIB)}m"}
+
+
+def measure_resources(conf: Mapping[str, str], parallelism: int, worker_nbytes: int | None) -> Resources:
+    if is_local(conf["spark.master"]):
+        share = max(LEAST_WORKER_NBYTES, _machine_nbytes() // 2 // parallelism)
+        return Resources(parallelism, worker_nbytes or min(_LOCAL_WORKER_NBYTES, share))
+    per_executor = _slots_per_executor(conf)
+    # Executors may not have registered yet, so the settings say more than Spark's count does.
+    executors = int(conf.get("spark.executor.instances", 0))
+    heap = _mebibytes(conf.get("spark.executor.memory", "1g"))
+    overhead = max(_JVM_OFF_HEAP_NBYTES, int(heap * float(conf.get("spark.executor.memoryOverheadFactor", 0.1))))
+    if "spark.executor.memoryOverhead" in conf:
+        overhead = _mebibytes(conf["spark.executor.memoryOverhead"])
+    for_python = overhead - _JVM_OFF_HEAP_NBYTES + _mebibytes(conf.get("spark.executor.pyspark.memory", "0"))
+    return Resources(executors * per_executor or parallelism, worker_nbytes or for_python // per_executor)
+
+
+def _machine_nbytes() -> int:
+    nbytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            nbytes = min(nbytes, int(Path(limit).read_text()))
+    return nbytes

@@ -1,0 +1,94 @@
+"""What surrounds our code in a Python worker, and how its errors get back to the driver."""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import json
+import os
+import re
+import socket
+import sys
+import uuid
+import zipimport
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from partitioners.errors import PartitionersError, StorageError, describe_os_error
+from partitioners.storage.base import Location
+
+_MARK = "partitioners-error:"
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+@dataclass(frozen=True)
+class Task:
+    """A function for `mapPartitionsWithIndex`. `shared` are local paths that every executor must see."""
+
+    function: Callable[[int, Iterator[Any]], Iterator[Any]]
+    shared: Sequence[Location] = ()
+
+    def __call__(self, index: int, items: Iterator[Any]) -> Iterator[Any]:
+        _prepare_worker()
+        with _reporting_errors():
+            for location in self.shared:
+                if not location.stat():
+                    raise StorageError(
+                        f"The executor on {socket.gethostname()} cannot see {location}. A file: path must be on a "
+                        "mount that every node shares. Use an hdfs:// path, or run on one machine."
+                    )
+            yield from self.function(index, items)
+
+
+def attempt_name(part_name: str) -> str:
+    return f"{part_name}.{uuid.uuid4().hex[:12]}"
+
+
+def scratch_folder() -> str | None:
+    """One of Spark's local directories, which Spark and YARN clear after the application."""
+    folders = os.environ.get("SPARK_LOCAL_DIRS", "").split(",")
+    return folders[os.getpid() % len(folders)] or None
+
+
+@cache
+def _prepare_worker() -> None:
+    # Fresh pages cost more than sorting them does, so glibc keeps what NumPy frees.
+    with suppress(AttributeError):
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+    # Between tasks PySpark collects garbage and, before 4.3, reads the index of every archive on the path again.
+    gc.freeze()
+    for finder in sys.path_importer_cache.values():
+        if isinstance(finder, zipimport.zipimporter) and finder.archive.endswith((".jar", "pyspark.zip", "-src.zip")):
+            finder.invalidate_caches = lambda: None  # type: ignore[method-assign]
+
+
+@contextmanager
+def _reporting_errors() -> Iterator[None]:
+    try:
+        yield
+    except (PartitionersError, OSError) as error:
+        cause = StorageError(describe_os_error(error)) if isinstance(error, OSError) else error
+        # Spark hands the driver only the text of a trace. Hex survives that whatever the message holds.
+        packed = json.dumps([type(cause).__module__, type(cause).__name__, str(cause)]).encode().hex()
+        raise RuntimeError(f"{cause}\n[{_MARK}{packed}]") from error
+
+
+def _unpack(packed: str) -> PartitionersError:
+    module, name, message = json.loads(bytes.fromhex(packed))
+    kind = getattr(sys.modules.get(module), name, None)
+    return (kind if isinstance(kind, type) and issubclass(kind, PartitionersError) else PartitionersError)(message)
+
+
+def explain_failure(trace: str) -> PartitionersError:
+    """Our own error out of the trace of a failed Spark job, or else Spark's reason without its stack."""
+    if marks := re.findall(_MARK + r"([0-9a-f]+)\]", trace):
+        return _unpack(marks[-1])
+    lines = [line for line in trace.splitlines() if line.strip() and not line[0].isspace()]
+    noise = ("An error occurred while calling", "Traceback", "Driver stacktrace")
+    reasons = dict.fromkeys(line.removeprefix(": ")[:500] for line in lines if not line.startswith(noise))
+    return PartitionersError("Spark failed. Pass --verbose for its log.\n" + "\n".join(list(reasons)[:4]))

@@ -1,0 +1,62 @@
+"""Samples records into a partition file."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from partitioners.formats.base import Piece, Sample
+from partitioners.formats.fixed import FixedFormat
+from partitioners.records.partition_file import PARTITION_FILE_NAME, encode_partition_file
+from partitioners.sampling import DEFAULT_SEED, FEWEST_SAMPLE_KEYS
+from partitioners.sorting.boundaries import choose_boundaries
+from partitioners.sorting.engine import plan_sort
+from partitioners.sorting.planning import cut_pieces
+from partitioners.sorting.sampler import sample_input
+from partitioners.storage.base import Location
+from partitioners.storage.listing import list_files
+from partitioners.storage.publish import Target, publish_file
+
+if TYPE_CHECKING:
+    from partitioners.spark.session import Session
+
+_CLASSIC_SPLITS = 10
+
+
+def sample_records(
+    session: Session,
+    source: Location,
+    target: Target,
+    partitions: int | None = None,
+    seed: int = DEFAULT_SEED,
+    classic: bool = False,
+) -> dict[str, Any]:
+    """Writes the file that `target` names, or `_partition.lst` in it if it is a folder.
+
+    The `classic` rule reads the first 10,000 keys of each of 10 splits, which suits only input in random order.
+    """
+    entry = target.location.stat()
+    if entry and entry.is_folder:
+        target = replace(target, location=target.location / PARTITION_FILE_NAME)
+    form, files = FixedFormat(), list_files(source)
+    pieces = cut_pieces(form, files)
+    count = plan_sort(session, form, pieces, partitions).partitions
+    samples = _heads(form, pieces) if classic else sample_input(session, form, pieces, count, seed)
+    choice = choose_boundaries(samples, count, spread=False, blank_key=form.blank_key)
+    inputs = [source, *(file.location for file in files)]
+    publish_file(target, encode_partition_file(choice.boundaries.partitioner), inputs)
+    return {"rows": choice.sampled_keys, "partitions": count, "output": str(target.location)}
+
+
+def _heads(form: FixedFormat, pieces: Sequence[Piece]) -> list[Sample]:
+    chosen = pieces[:: max(1, len(pieces) // _CLASSIC_SPLITS)][:_CLASSIC_SPLITS]
+    samples = []
+    for piece in chosen:
+        head = replace(piece, end=min(piece.end, piece.start + FEWEST_SAMPLE_KEYS // len(chosen)))
+        for batch in form.read(head, head.nbytes):
+            ones = np.ones(len(batch.rows))
+            samples.append(Sample(form.keys(batch.rows).take(np.arange(len(ones))), 0 * ones, ones, ones))
+    return samples

@@ -1,0 +1,40 @@
+"""Sorts TeraSort's records, and leaves beside them what validation needs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from partitioners.formats.fixed import FixedFormat
+from partitioners.records.manifest import Content, Manifest, manifest_of
+from partitioners.records.partition_file import PARTITION_FILE_NAME, encode_partition_file, read_partition_file
+from partitioners.sampling import DEFAULT_SEED
+from partitioners.sorting.engine import SortOptions, sort_files
+from partitioners.sorting.reducer import part_name
+from partitioners.storage.base import Location
+from partitioners.storage.listing import list_files
+from partitioners.storage.publish import Target, publishing
+
+if TYPE_CHECKING:
+    from partitioners.spark.session import Session
+
+
+def terasort(
+    session: Session,
+    source: Location,
+    target: Target,
+    partitions: int | None = None,
+    range_map: Location | None = None,
+    seed: int = DEFAULT_SEED,
+) -> dict[str, Any]:
+    """Stable. With `range_map` a key equal to boundary i is in part i; without, a heavy key may span parts."""
+    files = list_files(source)
+    options = SortOptions(partitions, read_partition_file(range_map) if range_map else None, seed=seed)
+    generated = manifest_of(files)
+    inputs = [source, *(file.location for file in files), *filter(None, [range_map])]
+    with publishing(target, inputs) as stage:
+        done = sort_files(session, FixedFormat(), files, stage, options)
+        (stage.output / PARTITION_FILE_NAME).write_bytes(encode_partition_file(done.partitioner))
+        if generated:
+            parts = tuple(map(part_name, range(done.partitioner.num_partitions)))
+            Manifest(generated.format, [Content(parts, generated.rows, generated.checksum)]).write(stage.output)
+    return done.result | {"output": str(target.location)}
