@@ -50,6 +50,16 @@ def timed(command: Sequence[object]) -> Timing:
     return Timing(seconds, json.loads(done.stdout.splitlines()[-1]))
 
 
+def warm(folder: Path) -> Path:
+    """Reads a folder's files, so that every program finds its input in the page cache."""
+    buffer = bytearray(1 << 23)
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
+    return folder
+
+
 def tera(*arguments: object) -> Timing:
     return timed(["tera", *arguments, "--json"])
 

@@ -17,6 +17,9 @@ class StorageError(PartitionersError):
     """A file system refused, or an output cannot be written safely."""
 
 
-def describe_os_error(error: OSError) -> str:
+def describe(error: Exception) -> str:
+    """The message to show. The system's own errors name no remedy, so they get one."""
+    if not isinstance(error, OSError):
+        return str(error)
     remedy = "Free some space there" if "space" in str(error).lower() else "Check the path and its permissions"
     return f"{str(error).rstrip('.')}. {remedy}, and run the job again."

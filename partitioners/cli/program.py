@@ -14,13 +14,14 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from partitioners.cli import options
-from partitioners.errors import PartitionersError, UsageError, describe_os_error
+from partitioners.errors import PartitionersError, UsageError, describe
 
 if TYPE_CHECKING:
     from partitioners.spark.session import Session
@@ -88,7 +89,7 @@ def execute(name: str, module: ModuleType, args: argparse.Namespace, start_jvm: 
     except (PartitionersError, OSError) as error:
         if args.verbose:
             traceback.print_exc()
-        print(f"tera {name}: {describe_os_error(error) if isinstance(error, OSError) else error}", file=sys.stderr)
+        print(f"tera {name}: {describe(error)}", file=sys.stderr)
         return EXIT_USAGE if isinstance(error, UsageError) else EXIT_FAILED
     except KeyboardInterrupt:
         print(f"tera {name}: interrupted.", file=sys.stderr)
@@ -98,11 +99,10 @@ def execute(name: str, module: ModuleType, args: argparse.Namespace, start_jvm: 
 def _execute(name: str, module: ModuleType, args: argparse.Namespace, start_jvm: Callable[[], None]) -> int:
     settings = options.apply_hadoop_options(name, args)
     started = time.monotonic()
-    if outcome := getattr(module, "run_without_spark", lambda _: None)(args):
-        result = _result(name, outcome, started)
-        if args.result:
-            Path(args.result).write_text(result)
-        return _report(name, args, outcome, result)
+    outcome = getattr(module, "run_without_spark", lambda _: None)(args)
+    # Only Spark knows where a bare --result path points.
+    if outcome and args.result is None:
+        return _report(name, args, outcome, _result(name, outcome, started))
     start_jvm()
     from partitioners.spark.launch import application
 
@@ -110,10 +110,17 @@ def _execute(name: str, module: ModuleType, args: argparse.Namespace, start_jvm:
     with application(f"tera {name}", settings, args.memory, args.verbose, shuffles_blocks) as session:
         job = Job(session, args, time.monotonic())
         result_file = _side_file(job, "--result", args.result, b'{"job": ')
-        page_file = _side_file(job, "--report", getattr(args, "page", None), b"<!doctype html>")
-        if page_file:
-            from partitioners.report.page import render_page  # refuses now if the plotting library is missing
-        outcome = module.run(job, args)
+        try:
+            page_file = _side_file(job, "--report", getattr(args, "page", None), b"<!doctype html>")
+            if page_file:
+                from partitioners.report.page import render_page  # refuses now if the plotting library is missing
+            outcome = outcome or module.run(job, args)
+        except (PartitionersError, OSError) as error:
+            # In cluster mode the file is how the reason reaches whoever submitted the job.
+            if result_file:
+                with suppress(PartitionersError, OSError):
+                    _replace(result_file, json.dumps({"job": name, "error": describe(error)}))
+            raise
         result = _result(name, outcome, job.started)
         if result_file:
             _replace(result_file, result)

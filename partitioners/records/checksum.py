@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from partitioners.keys import Bytes
 
 _POLYNOMIAL = 0xEDB88320
-_CHUNK_ROWS = 8192  # a chunk's columns and the table stay in cache
+_CHUNK_ROWS = 16384  # a chunk's columns and the table stay in cache
 _WIDE_NBYTES = 160  # from here, a call of zlib for each record is faster than tables
 
 
 @cache
-def _table() -> NDArray[np.int64]:
+def _table() -> NDArray[np.uint32]:
     """What 16 steps of the CRC do to each value of its low 16 bits."""
     states = np.arange(1 << 16, dtype=np.uint32)
     for _ in range(16):

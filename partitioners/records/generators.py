@@ -23,7 +23,7 @@ _GENSORT_MASKS = np.frombuffer(
     np.uint8,
 )
 _HEX = np.frombuffer(b"0123456789ABCDEF", np.uint8)
-_CHUNK_ROWS = 8192  # fits the cache, and is long enough to hide NumPy's cost per call
+_CHUNK_ROWS = 16384  # fits the cache, and is long enough to hide NumPy's cost per call
 
 
 def generate(format_name: str, first_row: int, rows: int) -> Iterator[Bytes]:

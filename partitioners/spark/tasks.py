@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from partitioners.errors import PartitionersError, StorageError, describe_os_error
+from partitioners.errors import PartitionersError, StorageError, describe
 from partitioners.storage.base import Location
 
 _MARK = "partitioners-error:"
@@ -72,7 +72,7 @@ def _reporting_errors() -> Iterator[None]:
     try:
         yield
     except (PartitionersError, OSError) as error:
-        cause = StorageError(describe_os_error(error)) if isinstance(error, OSError) else error
+        cause = StorageError(describe(error)) if isinstance(error, OSError) else error
         # Spark hands the driver only the text of a trace. Hex survives that whatever the message holds.
         packed = json.dumps([type(cause).__module__, type(cause).__name__, str(cause)]).encode().hex()
         raise RuntimeError(f"{cause}\n[{_MARK}{packed}]") from error
