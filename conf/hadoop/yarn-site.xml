@@ -37,7 +37,6 @@
 
   <!-- There is no Hadoop installation, and containers inherit nothing from the shell that started the cluster. -->
   <property><name>yarn.application.classpath</name><value>@classpath@</value></property>
-  <property><name>yarn.nodemanager.env-whitelist</name><value>JAVA_HOME,PATH,LANG,TZ</value></property>
-  <property><name>yarn.nodemanager.admin-env</name><value>SPARK_LOCAL_IP=127.0.0.1</value></property>
+  <property><name>yarn.nodemanager.env-whitelist</name><value>JAVA_HOME,PATH,LANG,TZ,SPARK_LOCAL_IP</value></property>
   <property><name>yarn.nodemanager.admin-env.JAVA_TOOL_OPTIONS</name><value>@java_options@</value></property>
 </configuration>

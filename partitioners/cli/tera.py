@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -12,7 +13,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
 
-from partitioners.cli import program
+from partitioners.cli import options, program
+from partitioners.cli.submission import PACKED_PYTHON, add_spark_options, submit_options
 
 
 def package_folder(name: str) -> Path:
@@ -24,22 +26,6 @@ def _jobs() -> dict[str, str]:
     """Each job's module by its name. A file named `inspect.py` would hide Python's own, so it ends in `_`."""
     found = pkgutil.iter_modules([str(package_folder("jobs"))])
     return {module.name.rstrip("_"): f"partitioners.jobs.{module.name}" for module in found}
-
-
-def _add_spark_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("Spark's options, as spark-submit takes them")
-    group.add_argument("--master", default="local[*]", metavar="URL", help="default: local[*]")
-    group.add_argument("--deploy-mode", choices=["client", "cluster"], default="client")
-    group.add_argument("--conf", action="append", default=[], metavar="KEY=VALUE")
-    group.add_argument("--properties-file", metavar="FILE", help="default: ours for that master and mode")
-
-
-def _submit_options(args: argparse.Namespace) -> list[str]:
-    name = f"yarn-{args.deploy_mode}" if args.master == "yarn" else "local" if args.master.startswith("local") else None
-    properties = args.properties_file or (name and package_folder("conf") / f"{name}.properties")
-    submit = ["--master", args.master, "--deploy-mode", args.deploy_mode]
-    submit += ["--properties-file", str(properties)] if properties else []
-    return submit + [word for setting in args.conf for word in ("--conf", setting)]
 
 
 def _overview() -> str:
@@ -54,15 +40,40 @@ def _overview() -> str:
 
 def _run(name: str, module: ModuleType, words: Sequence[str]) -> int:
     parser = program.build_parser(name, module)
-    _add_spark_options(parser)
+    add_spark_options(parser)
     args = parser.parse_intermixed_args(words)
 
     def start_jvm() -> None:
+        submit = submit_options(args, package_folder("conf"))
+        if args.deploy_mode == "cluster":
+            sys.exit(_run_on_cluster(name, module, args, words, submit))
         from partitioners.spark.launch import launch_jvm
 
-        launch_jvm(_submit_options(args), args.verbose)
+        if args.environment:
+            os.environ["PYSPARK_PYTHON"] = PACKED_PYTHON
+        launch_jvm(submit, args.verbose)
 
     return program.execute(name, module, args, start_jvm)
+
+
+def _run_on_cluster(
+    name: str, module: ModuleType, args: argparse.Namespace, words: Sequence[str], submit: Sequence[str]
+) -> int:
+    from partitioners.spark import cluster_mode
+    from partitioners.spark.launch import launch_jvm
+
+    spark_only = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    add_spark_options(spark_only)
+    job_words = spark_only.parse_known_args(words)[1]
+    # The queue and the name are needed before the driver, which reads the other -D options, has started.
+    early = [word for key, value in options.spark_settings(args).items() for word in ("--conf", f"{key}={value}")]
+    if not any(word.startswith("spark.app.name=") for word in [*early, *submit]):
+        early += ["--name", f"tera {name}"]
+    # A JVM here reads the driver's output from HDFS, or kills the application, as the same user.
+    local = [*submit, "--master", "local", "--deploy-mode", "client"]
+    return cluster_mode.submit(
+        [*submit, *early], [str(module.__file__), *job_words], args.verbose, lambda: launch_jvm(local, args.verbose)
+    )
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

@@ -26,14 +26,12 @@ if TYPE_CHECKING:
 _CALL_NBYTES = 4 * MIB  # Py4J sends bytes as one line of base 64
 
 
-def java_path(context: SparkContext, uri: str) -> Any:
-    return internals.java_class(context, "org.apache.hadoop.fs.Path")(uri)
+def java_path(uri: str) -> Any:
+    return internals.java_class("org.apache.hadoop.fs.Path")(uri)
 
 
 def file_system(context: SparkContext, uri: str) -> Any:
-    return java_path(context, uri if uri.count("/") > 2 else f"{uri}/").getFileSystem(
-        internals.hadoop_configuration(context)
-    )
+    return java_path(uri if uri.count("/") > 2 else f"{uri}/").getFileSystem(internals.hadoop_configuration(context))
 
 
 @contextmanager
@@ -55,14 +53,13 @@ class JvmStorage:
     """It works on the driver alone, and suits listing and small files. Renames are as atomic as the file system's."""
 
     root: str  # scheme and authority
-    context: SparkContext = field(compare=False, repr=False)
     system: Any = field(compare=False, repr=False)
 
     @classmethod
     def locate(cls, context: SparkContext, text: str) -> Location:
         try:
             with java_errors(text):
-                path = java_path(context, text)
+                path = java_path(text)
                 system = path.getFileSystem(internals.hadoop_configuration(context))
                 uri = system.makeQualified(path).toUri()
         except OSError as error:
@@ -70,7 +67,7 @@ class JvmStorage:
                 f"Spark cannot open {text}: {error.strerror.rstrip('.')}. Check the scheme, and that its connector "
                 "is among Spark's jars."
             ) from None
-        return Location(cls(f"{uri.getScheme()}://{uri.getAuthority() or ''}", context, system), uri.getPath() or "/")
+        return Location(cls(f"{uri.getScheme()}://{uri.getAuthority() or ''}", system), uri.getPath() or "/")
 
     def uri(self, path: str) -> str:
         return self.root + path
@@ -117,7 +114,7 @@ class JvmStorage:
         # A folder at the target would take the source in.
         if self.stat(target):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), self.uri(target))
-        if not self._call("rename", source, java_path(self.context, self.uri(target))):
+        if not self._call("rename", source, java_path(self.uri(target))):
             is_there = self.stat(source) and self.stat(os.path.dirname(target))
             raise OSError(errno.EIO if is_there else errno.ENOENT, f"Cannot rename it to {target}", self.uri(source))
 
@@ -128,7 +125,7 @@ class JvmStorage:
 
     def _call(self, method: str, path: str, *arguments: object) -> Any:
         with java_errors(self.uri(path)):
-            return getattr(self.system, method)(java_path(self.context, self.uri(path)), *arguments)
+            return getattr(self.system, method)(java_path(self.uri(path)), *arguments)
 
 
 class _Writer(io.RawIOBase):

@@ -51,20 +51,20 @@ def _has_guarded_keys(settings: dict[str, str]) -> bool:
 def _settings(context: SparkContext) -> dict[str, str]:
     conf = internals.hadoop_configuration(context)
     # hdfs-site.xml is read only once this class is loaded.
-    internals.java_class(context, "org.apache.hadoop.hdfs.HdfsConfiguration").init()
+    internals.java_class("org.apache.hadoop.hdfs.HdfsConfiguration").init()
     settings = dict(conf.getValByRegex(f"^(?:{SETTINGS})$"))
     for key in ("dfs.replication", "dfs.blocksize"):
         # The NameNode knows the cluster's value, and the jar's default is only a guess at it.
         if key in settings and list(conf.getPropertySources(key) or [""])[-1].endswith("hdfs-default.xml"):
             del settings[key]
-    umask = internals.java_class(context, "org.apache.hadoop.fs.permission.FsPermission").getUMask(conf)
+    umask = internals.java_class("org.apache.hadoop.fs.permission.FsPermission").getUMask(conf)
     return {key: value.strip() for key, value in settings.items()} | {
         "fs.permissions.umask-mode": f"{umask.toShort():o}"
     }
 
 
 def _login(context: SparkContext, uri: str | None) -> Login:
-    users = internals.java_class(context, "org.apache.hadoop.security.UserGroupInformation")
+    users = internals.java_class("org.apache.hadoop.security.UserGroupInformation")
     user = users.getCurrentUser()
     if uri is None or not users.isSecurityEnabled():
         return Login(user.getShortUserName())
@@ -75,8 +75,8 @@ def _login(context: SparkContext, uri: str | None) -> Login:
 
 @lru_cache(maxsize=32)
 def _token(context: SparkContext, uri: str, day: int) -> str | None:
-    user = internals.java_class(context, "org.apache.hadoop.security.UserGroupInformation").getCurrentUser()
-    text = internals.java_class(context, "org.apache.hadoop.io.Text")
+    user = internals.java_class("org.apache.hadoop.security.UserGroupInformation").getCurrentUser()
+    text = internals.java_class("org.apache.hadoop.io.Text")
     system = file_system(context, uri)
     if (user.getRealUser() or user).hasKerberosCredentials():
         token = system.getDelegationToken(user.getShortUserName())

@@ -155,9 +155,19 @@ def order_sensitive(rdd: Any) -> Any:
     return RDD(marked, rdd.context, rdd._jrdd_deserializer)
 
 
-def java_class(context: SparkContext, name: str) -> Any:
-    return getattr(context._jvm, name)
+def java_class(name: str) -> Any:
+    return getattr(SparkContext._jvm, name)
+
+
+def spark_home() -> str:
+    from pyspark.find_spark_home import _find_spark_home
+
+    return _find_spark_home()
 
 
 def hadoop_configuration(context: SparkContext) -> Any:
     return context._jsc.hadoopConfiguration()
+
+
+def running_context() -> SparkContext | None:
+    return SparkContext._active_spark_context

@@ -17,6 +17,7 @@ from pyspark.errors import PySparkException
 
 from partitioners.errors import PartitionersError
 from partitioners.spark import internals
+from partitioners.spark.cluster_mode import keep_transcript
 from partitioners.spark.resources import container_settings, is_local
 from partitioners.spark.session import Session
 from partitioners.spark.tasks import explain_failure
@@ -25,6 +26,7 @@ from partitioners.spark.tasks import explain_failure
 _DEFAULTS = {"spark.ui.showConsoleProgress": "false", "spark.driver.maxResultSize": "4g"}
 # No other machine takes part, so nothing listens beyond loopback.
 _LOCAL = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1", "spark.ui.enabled": "false"}
+_LOCAL["spark.python.daemon.module"] = "partitioners.spark.daemon"
 # Blocks are large and opaque. Compressing them, or copying them once more to merge files, only costs time.
 _BLOCK_SHUFFLE = {
     "spark.shuffle.compress": "false",
@@ -46,6 +48,7 @@ def join_spark_submit() -> None:
     """spark-submit merges Python's standard error into standard output, so ours goes out through the JVM's."""
     internals.start_jvm()
     sys.stderr = _JvmStderr()
+    keep_transcript()
 
 
 def launch_jvm(submit_options: Sequence[str], verbose: bool) -> None:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 # A smaller file crosses the network in about the time that it takes to ask where it is.
 _LEAST_FILE_NBYTES = 2 * MIB
-_BLOCK = re.compile(r"(?P<offset>\d+),\d+(?:\(corrupt\))?(?P<hosts>(?:,[^, \]]+)*)(?:, |\])")
+_BLOCK = re.compile(r"(?P<offset>\d+),\d+(?:\(corrupt\))?(?P<hosts>(?:,[^, )]+)*)(?:, |\))")
 
 
 def preferred_hosts(context: SparkContext, pieces: Sequence[Piece]) -> list[list[str]]:
@@ -45,11 +45,11 @@ def preferred_hosts(context: SparkContext, pieces: Sequence[Piece]) -> list[list
 def _blocks(context: SparkContext, file: InputFile) -> tuple[list[int], list[list[str]]]:
     try:
         with java_errors(file.location.uri):
-            path = java_path(context, file.location.uri)
+            path = java_path(file.location.uri)
             system = path.getFileSystem(internals.hadoop_configuration(context))
             # As one text, since walking the objects would take several calls into the JVM for each block.
-            arrays = internals.java_class(context, "java.util.Arrays")
-            blocks = list(_BLOCK.finditer(arrays.deepToString(system.getFileBlockLocations(path, 0, file.size))))
+            scala = internals.java_class("scala.runtime.ScalaRunTime")
+            blocks = list(_BLOCK.finditer(scala.stringOf(system.getFileBlockLocations(path, 0, file.size))))
     except OSError:
         return [], []  # a preference is only a hint, and the task that reads the file reports what is wrong
     return [int(block["offset"]) for block in blocks], [block["hosts"].split(",")[1:] for block in blocks]

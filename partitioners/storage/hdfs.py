@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_HEARTBEAT_SECONDS = 3  # HDFS's default
+
 
 @dataclass(frozen=True)
 class HdfsStorage:
@@ -154,10 +156,12 @@ class HdfsStorage:
     def _seal(self, path: str) -> int:
         """Closes a file whose writer has failed. Returns how much of it is stored."""
         deadline = time.monotonic() + 3 * self.patience.seconds
+        # The DataNode that was heard from last leads the recovery, so the living ones get a heartbeat in first.
+        time.sleep(_HEARTBEAT_SECONDS + 0.5)
         while not self._release(path):
             if time.monotonic() > deadline:
                 raise silence(3 * self.patience.seconds, self.uri(path))
-            time.sleep(4)  # asking again starts the recovery anew, and it takes a DataNode's heartbeat
+            time.sleep(_HEARTBEAT_SECONDS + 0.5)
         return self._size(path)
 
     def _release(self, path: str) -> bool:

@@ -113,9 +113,13 @@ class Cluster:
         """What `spark-submit`, `tera` and Hadoop's commands need in order to use this cluster."""
         if not self._state_file.exists():
             raise ClusterError(f"There is no cluster in {self.home}. Start one with: scripts/cluster start")
-        # Spark reads its defaults from system properties too. These hold on this cluster alone: the nodes share this
-        # machine's disk, so nothing need be uploaded.
-        spark = {"spark.yarn.populateHadoopClasspath": "false"}
+        # Spark reads its defaults from system properties too. These hold on this cluster alone: its workers share
+        # this machine's cores, and its disk, so that no jar need be uploaded.
+        spark = {
+            "spark.yarn.populateHadoopClasspath": "false",
+            "spark.executor.instances": str(self.layout.workers),
+            "spark.executor.cores": str(max(1, min(8, os.cpu_count() or 1) // self.layout.workers)),
+        }
         env = {"HADOOP_CONF_DIR": str(self.conf), "SPARK_LOCAL_IP": "127.0.0.1", "JAVA_HOME": str(java_home())}
         for pyspark in venv.glob("lib/python*/site-packages/pyspark"):
             spark["spark.yarn.jars"] = f"local:{pyspark}/jars/*"
@@ -224,6 +228,7 @@ class Cluster:
         log.unlink(missing_ok=True)
         inherited = {name: os.environ[name] for name in ("HOME", "LANG", "TZ") if name in os.environ}
         env = inherited | {"JAVA_HOME": str(java_home()), "PATH": "/usr/local/bin:/usr/bin:/bin"}
+        env["SPARK_LOCAL_IP"] = "127.0.0.1"  # which containers inherit
         if self.layout.kerberos:
             env |= kerberos.environment(self.realm) | {"KRB5CCNAME": f"FILE:{self.realm / 'no-ticket'}"}
         processes.spawn(command, env, log, self._pid_file(daemon))

@@ -1,0 +1,74 @@
+"""The options that `tera` hands to Spark."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+from pathlib import Path
+
+from partitioners.errors import UsageError
+
+_PASSED_ON = {
+    "--num-executors": "N",
+    "--executor-cores": "N",
+    "--executor-memory": "SIZE",
+    "--driver-memory": "SIZE",
+    "--queue": "NAME",
+    "--principal": "NAME",
+    "--keytab": "FILE",
+}
+_PACKED_FOLDER = "environment"
+PACKED_PYTHON = f"./{_PACKED_FOLDER}/bin/python"
+
+
+def add_spark_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("Spark's options, as spark-submit takes them")
+    group.add_argument("--master", default="local[*]", metavar="URL", help="such as yarn (default: local[*])")
+    group.add_argument("--deploy-mode", choices=["client", "cluster"], default="client")
+    group.add_argument("--environment", metavar="ARCHIVE", help="from scripts/pack, for nodes that lack this package")
+    for option, metavar in _PASSED_ON.items():
+        group.add_argument(option, metavar=metavar)
+    group.add_argument("--conf", action="append", default=[], metavar="KEY=VALUE")
+    group.add_argument("--properties-file", metavar="FILE", help="default: ours for that master and mode")
+
+
+def submit_options(args: argparse.Namespace, conf_folder: Path) -> list[str]:
+    """Everything that spark-submit takes before the program."""
+    is_yarn = args.master == "yarn"
+    if not is_yarn and (args.deploy_mode == "cluster" or args.environment):
+        raise UsageError("--deploy-mode cluster and --environment are for YARN. Add --master yarn.")
+    if is_yarn and not os.environ.keys() & {"HADOOP_CONF_DIR", "YARN_CONF_DIR", "SPARK_HOME"}:
+        raise UsageError("--master yarn needs HADOOP_CONF_DIR. Set it to the folder of the cluster's yarn-site.xml.")
+    if wrong := [setting for setting in args.conf if "=" not in setting]:
+        raise UsageError(f"--conf {wrong[0]} has no value. Write --conf KEY=VALUE.")
+    words = ["--master", args.master, "--deploy-mode", args.deploy_mode]
+    settings = {}
+    if args.properties_file:
+        words += ["--properties-file", args.properties_file]
+    elif args.master.startswith("local"):
+        words += ["--properties-file", str(conf_folder / "local.properties")]
+    elif is_yarn:
+        settings = _beside_site_defaults(conf_folder / f"yarn-{args.deploy_mode}.properties")
+    settings |= dict(setting.split("=", 1) for setting in args.conf)
+    if args.environment:
+        archives = [settings.get("spark.yarn.dist.archives"), f"{args.environment}#{_PACKED_FOLDER}"]
+        settings["spark.yarn.dist.archives"] = ",".join(filter(None, archives))
+        settings["spark.pyspark.python"] = settings["spark.pyspark.driver.python"] = PACKED_PYTHON
+    for option in _PASSED_ON:
+        if value := getattr(args, option[2:].replace("-", "_")):
+            words += [option, value]
+    return words + [word for key, value in settings.items() for word in ("--conf", f"{key}={value}")]
+
+
+def _beside_site_defaults(ours: Path) -> dict[str, str]:
+    """Our settings that the site has not made. As a properties file they would switch off all of the site's."""
+    folder = os.environ.get("SPARK_CONF_DIR") or os.path.join(os.environ.get("SPARK_HOME", os.devnull), "conf")
+    site = Path(folder, "spark-defaults.conf")
+    # Spark joins default and extra options, and a JVM that is given two collectors does not start.
+    taken = {key.replace(".defaultJava", ".extraJava") for key in (_properties(site) if site.is_file() else {})}
+    return {key: value for key, value in _properties(ours).items() if key not in taken}
+
+
+def _properties(file: Path) -> dict[str, str]:
+    return dict(re.findall(r"^[ \t]*(spark\.[^\s=:]+)[ \t=:]*(.*)", file.read_text("latin-1"), re.MULTILINE))

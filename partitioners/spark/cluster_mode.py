@@ -1,0 +1,129 @@
+"""Runs a job's driver on YARN, and brings what it printed back to whoever submitted it."""
+
+from __future__ import annotations
+
+import atexit
+import io
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import uuid
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, TextIO
+
+from py4j.protocol import Py4JError
+
+from partitioners.errors import PartitionersError
+from partitioners.spark import internals
+
+_TRANSCRIPT = "PARTITIONERS_TRANSCRIPT"
+_MOST_MESSAGES = 200
+_APPLICATION = re.compile(r"Submitted application (application_\d+_\d+)")
+
+
+class _Tee(io.TextIOBase):
+    def __init__(self, stream: TextIO, most: int | None) -> None:
+        self.stream = stream
+        self.kept: deque[str] = deque(maxlen=most)
+
+    def write(self, text: str) -> int:
+        self.kept.append(text)
+        return self.stream.write(text)
+
+    def flush(self) -> None:
+        self.stream.flush()
+
+
+def keep_transcript() -> None:
+    """In a driver that `submit` started, saves standard output and the last messages when the program ends."""
+    if name := os.environ.get(_TRANSCRIPT):
+        sys.stdout, sys.stderr = output, messages = _Tee(sys.stdout, None), _Tee(sys.stderr, _MOST_MESSAGES)
+
+        @atexit.register
+        def save() -> None:
+            content = {"version": 1, "output": "".join(output.kept), "messages": "".join(messages.kept)}
+            with suppress(Py4JError, OSError):  # the container's log has it all too
+                system, path = _home_file(name)
+                stream = system.create(path)
+                stream.write(json.dumps(content).encode())
+                stream.close()
+
+
+def submit(options: Sequence[str], program: Sequence[str], verbose: bool, start_jvm: Callable[[], None]) -> int:
+    """Waits for the application, and gives its exit status. Ctrl-C kills it. `start_jvm` starts a JVM here."""
+    transcript = f".sparkStaging/tera-{uuid.uuid4().hex}.json"
+    command = [
+        os.path.join(internals.spark_home(), "bin", "spark-submit"),
+        *options,
+        *("--conf", f"spark.yarn.appMasterEnv.{_TRANSCRIPT}={transcript}"),
+        *("--conf", "spark.yarn.submit.waitAppCompletion=true"),
+        *program,
+    ]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    application, log = None, deque[str](maxlen=_MOST_MESSAGES)
+    # In a session of its own, Ctrl-C cannot end it between submitting the application and naming it.
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace", start_new_session=True
+    ) as process:
+        try:
+            for line in process.stdout or ():
+                log.append(line)
+                if verbose:
+                    sys.stderr.write(line)
+                if submitted := _APPLICATION.search(line):
+                    application = submitted[1]
+                    print(f"Submitted application {application}", file=sys.stderr, flush=True)
+        except KeyboardInterrupt:
+            process.terminate()
+            application = application or next(iter(_APPLICATION.findall(process.communicate()[0])), None)
+            if application:
+                start_jvm()
+                _kill(application)
+            raise
+    if application:
+        start_jvm()
+        if printed := _take_transcript(transcript):
+            print(printed["output"], end="", flush=True)
+            print(printed["messages"], end="", file=sys.stderr)
+            if printed["messages"] or not process.returncode:
+                return process.returncode and (2 if "exited with status 2" in "".join(log) else 1)
+    if process.returncode:
+        reasons = [line.strip()[:500] for line in log if re.search("Exception|Error|diagnostics: (?!N/A)", line)]
+        logs = f" `yarn logs -applicationId {application}` shows the driver's log." if application else ""
+        raise PartitionersError("\n".join([f"spark-submit failed.{logs}", *list(dict.fromkeys(reasons))[-4:]]))
+    return 0
+
+
+def _hadoop_configuration() -> Any:
+    return internals.java_class("org.apache.spark.deploy.SparkHadoopUtil").get().conf()
+
+
+def _home_file(name: str) -> tuple[Any, Any]:
+    system = internals.java_class("org.apache.hadoop.fs.FileSystem").get(_hadoop_configuration())
+    return system, internals.java_class("org.apache.hadoop.fs.Path")(system.getHomeDirectory(), name)
+
+
+def _take_transcript(name: str) -> dict[str, str] | None:
+    try:
+        system, path = _home_file(name)
+        stream = system.open(path)
+        content = stream.readAllBytes()
+        stream.close()
+        system.delete(path, False)
+        return json.loads(content)
+    except (Py4JError, ValueError):
+        return None
+
+
+def _kill(application: str) -> None:
+    client = internals.java_class("org.apache.hadoop.yarn.client.api.YarnClient").createYarnClient()
+    client.init(internals.java_class("org.apache.hadoop.yarn.conf.YarnConfiguration")(_hadoop_configuration()))
+    client.start()
+    client.killApplication(
+        internals.java_class("org.apache.hadoop.yarn.api.records.ApplicationId").fromString(application)
+    )
