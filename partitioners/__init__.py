@@ -9,12 +9,63 @@ if TYPE_CHECKING:
     from partitioners.errors import StorageError as StorageError
     from partitioners.errors import UsageError as UsageError
     from partitioners.key_spec import Key as Key
+    from partitioners.range_map import RangeMap as RangeMap
+    from partitioners.report.balance import Balance as Balance
+    from partitioners.report.balance_counts import balance as balance
+    from partitioners.report.balance_counts import predict_balance as predict_balance
+    from partitioners.strategies.auto import Auto as Auto
+    from partitioners.strategies.auto import Link as Link
+    from partitioners.strategies.base import Strategy as Strategy
+    from partitioners.strategies.collectors import collect_auto as collect_auto
+    from partitioners.strategies.collectors import collect_ordered as collect_ordered
+    from partitioners.strategies.collectors import collect_round_robin as collect_round_robin
+    from partitioners.strategies.collectors import collect_sort_merge as collect_sort_merge
+    from partitioners.strategies.config_file import partitions_from_config as partitions_from_config
+    from partitioners.strategies.db2 import Db2 as Db2
+    from partitioners.strategies.db2 import DistributionMap as DistributionMap
+    from partitioners.strategies.keyed import Hash as Hash
+    from partitioners.strategies.keyed import Modulus as Modulus
+    from partitioners.strategies.keyless import Entire as Entire
+    from partitioners.strategies.keyless import Random as Random
+    from partitioners.strategies.keyless import RoundRobin as RoundRobin
+    from partitioners.strategies.keyless import Same as Same
+    from partitioners.strategies.link_sort import link_sort as link_sort
+    from partitioners.strategies.link_sort import sort as sort
+    from partitioners.strategies.lookup import lookup as lookup
+    from partitioners.strategies.neighbours import key_change as key_change
+    from partitioners.strategies.neighbours import remove_duplicates as remove_duplicates
+    from partitioners.strategies.numbering import partition_number as partition_number
+    from partitioners.strategies.numbering import row_number as row_number
+    from partitioners.strategies.numbering import surrogate_key as surrogate_key
+    from partitioners.strategies.range_sampling import sample as sample
+    from partitioners.strategies.ranges import Range as Range
+    from partitioners.strategies.ranges import make_range_map as make_range_map
+    from partitioners.strategies.ranges import read_range_map as read_range_map
+    from partitioners.strategies.ranges import write_range_map as write_range_map
+    from partitioners.strategies.text import parse_strategy as parse_strategy
     from partitioners.trie import RangePartitioner as RangePartitioner
 
 # Loaded on first use, so that `tera --help` and parsing a DAG import neither NumPy nor Spark.
 _EXPORTS = {
     "errors": ["DataError", "PartitionersError", "StorageError", "UsageError"],
     "key_spec": ["Key"],
+    "range_map": ["RangeMap"],
+    "report.balance": ["Balance"],
+    "report.balance_counts": ["balance", "predict_balance"],
+    "strategies.auto": ["Auto", "Link"],
+    "strategies.base": ["Strategy"],
+    "strategies.collectors": ["collect_auto", "collect_ordered", "collect_round_robin", "collect_sort_merge"],
+    "strategies.config_file": ["partitions_from_config"],
+    "strategies.db2": ["Db2", "DistributionMap"],
+    "strategies.keyed": ["Hash", "Modulus"],
+    "strategies.keyless": ["Entire", "Random", "RoundRobin", "Same"],
+    "strategies.link_sort": ["link_sort", "sort"],
+    "strategies.lookup": ["lookup"],
+    "strategies.neighbours": ["key_change", "remove_duplicates"],
+    "strategies.numbering": ["partition_number", "row_number", "surrogate_key"],
+    "strategies.range_sampling": ["sample"],
+    "strategies.ranges": ["Range", "make_range_map", "read_range_map", "write_range_map"],
+    "strategies.text": ["parse_strategy"],
     "trie": ["RangePartitioner"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -1,0 +1,84 @@
+"""What every strategy shares."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, TypeVar
+
+from pyspark import RDD
+from pyspark.sql import DataFrame
+
+from partitioners.errors import UsageError
+from partitioners.key_spec import MOST_PARTITIONS, Key
+from partitioners.strategies import rdd_shuffle
+from partitioners.strategies.placement import Routed
+from partitioners.strategies.rdd_shuffle import Router
+
+Data = TypeVar("Data", DataFrame, RDD[Any])
+
+
+def check_data(data: object) -> None:
+    if isinstance(data, RDD):
+        return
+    # Spark 3.5's Connect frames share no class with the others.
+    if not hasattr(type(data), "sortWithinPartitions"):
+        raise UsageError(f"This step takes a Spark DataFrame or an RDD, not a {type(data).__name__}.")
+    if getattr(data, "isStreaming", False):
+        raise UsageError(
+            "A streaming DataFrame has no fixed partitions. Apply this step to each batch, in foreachBatch."
+        )
+
+
+def checked_count(partitions: object) -> int:
+    if isinstance(partitions, bool) or not isinstance(partitions, Integral):
+        raise UsageError(f"The number of partitions comes first and is a whole number, not {partitions!r:.80}.")
+    if not 1 <= int(partitions) <= MOST_PARTITIONS:
+        raise UsageError(f"There cannot be {int(partitions):.9g} partitions. Ask for 1 to {MOST_PARTITIONS}.")
+    return int(partitions)
+
+
+def checked_seed(seed: object) -> int:
+    if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**63:
+        raise UsageError(f"A seed is a whole number from 0 to 2^63 - 1, not {seed!r:.80}.")
+    return int(seed)
+
+
+class Strategy(ABC):
+    """A frozen value. Call it on a DataFrame or an RDD, and partition i of the result is Spark's partition i."""
+
+    keys: tuple[Key, ...] = ()
+    by_position = False  # whether a row's partition depends on where the row stands
+
+    def __call__(self, data: Data) -> Data:
+        check_data(data)
+        return self.on_rdd(data) if isinstance(data, RDD) else self.on_frame(data)
+
+    def on_frame(self, frame: DataFrame) -> DataFrame:
+        return self.route_frame(frame).placed()
+
+    def on_rdd(self, rdd: RDD[Any]) -> RDD[Any]:
+        split = rdd_shuffle.split_by(self.route_rdd(rdd))
+        return rdd_shuffle.shuffle(rdd, vars(self)["partitions"], split, self.by_position)
+
+    def settled(self, data: Any) -> Strategy:
+        """The method that this stands for on the data."""
+        return self
+
+    def sizes_from(self, source_sizes: Sequence[int]) -> list[int] | None:
+        """The rows in each partition, where those of the source's partitions settle that."""
+        return None
+
+    @abstractmethod
+    def route_frame(self, frame: DataFrame) -> Routed: ...
+
+    def route_rdd(self, rdd: RDD[Any]) -> Router:
+        raise UsageError(f"The strategy {self} gives an element no one partition.")
+
+    def _set(self, **fields: Any) -> None:
+        vars(self).update(fields)
+
+
+def text_form(name: str, *arguments: object) -> str:
+    return f"{name}({', '.join(map(str, arguments))})" if arguments else name
