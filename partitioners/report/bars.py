@@ -10,7 +10,8 @@ from itertools import pairwise, zip_longest
 MOST_BARS = 24
 _LINE_WIDTH = 80
 _GAP = "   "
-_BAR_COLOUR = "#3b78b8"
+_MOST_ABREAST = 3
+BAR_COLOUR = "#3b78b8"
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def text_bars(charts: Mapping[str, Sequence[int]]) -> str:
     every = [bar for some in bars.values() for bar in some]
     label_width = max((len(bar.label) for bar in every), default=0)
     amount_width = max((len(bar.amount) for bar in every), default=0)
-    room = _LINE_WIDTH // max(1, len(bars)) - len(_GAP) - label_width - amount_width - 2
+    room = _LINE_WIDTH // min(len(bars) or 1, _MOST_ABREAST) - len(_GAP) - label_width - amount_width - 2
     length, top = min(max(room, 10), 50), _top(charts)
     columns = []
     for title, some in bars.items():
@@ -66,13 +67,17 @@ def text_bars(charts: Mapping[str, Sequence[int]]) -> str:
             drawn = "#" * int(-(-bar.largest * length // top))
             lines.append(f"{bar.label:>{label_width}} {drawn:<{length}} {bar.amount:>{amount_width}}")
         columns.append(lines)
+    return "\n\n".join(_abreast(columns[at : at + _MOST_ABREAST]) for at in range(0, len(columns), _MOST_ABREAST))
+
+
+def _abreast(columns: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, lines), default=0) for lines in columns]
     return "\n".join(_GAP.join(map(str.ljust, cells, widths)).rstrip() for cells in zip_longest(*columns, fillvalue=""))
 
 
 def html_bar(share: float) -> str:
     least = "min-width:1px;" if share else ""
-    return f'<div style="width:{share:.2%};{least}height:.9em;background:{_BAR_COLOUR}"></div>'
+    return f'<div style="width:{share:.2%};{least}height:.9em;background:{BAR_COLOUR}"></div>'
 
 
 def html_bars(charts: Mapping[str, Sequence[int]]) -> str:
