@@ -1,0 +1,5 @@
+"""Runs the jobs from Airflow. It needs the `airflow` extra, and importing it starts no Spark."""
+
+from partitioners.airflow.tera_operator import TeraOperator
+
+__all__ = ["TeraOperator"]
