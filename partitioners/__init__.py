@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from partitioners.datasets.data_set import read_data_set as read_data_set
+    from partitioners.datasets.data_set import write_data_set as write_data_set
     from partitioners.errors import DataError as DataError
     from partitioners.errors import PartitionersError as PartitionersError
     from partitioners.errors import StorageError as StorageError
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from partitioners.report.balance import Balance as Balance
     from partitioners.report.balance_counts import balance as balance
     from partitioners.report.balance_counts import predict_balance as predict_balance
+    from partitioners.report.comparison import compare_balance as compare_balance
     from partitioners.strategies.auto import Auto as Auto
     from partitioners.strategies.auto import Link as Link
     from partitioners.strategies.base import Strategy as Strategy
@@ -47,11 +50,13 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that `tera --help` and parsing a DAG import neither NumPy nor Spark.
 _EXPORTS = {
+    "datasets.data_set": ["read_data_set", "write_data_set"],
     "errors": ["DataError", "PartitionersError", "StorageError", "UsageError"],
     "key_spec": ["Key"],
     "range_map": ["RangeMap"],
     "report.balance": ["Balance"],
     "report.balance_counts": ["balance", "predict_balance"],
+    "report.comparison": ["compare_balance"],
     "strategies.auto": ["Auto", "Link"],
     "strategies.base": ["Strategy"],
     "strategies.collectors": ["collect_auto", "collect_ordered", "collect_round_robin", "collect_sort_merge"],

@@ -10,8 +10,6 @@ from typing import Any
 from partitioners.errors import UsageError
 
 TYPES = ("string", "bytes", "int", "number", "date", "timestamp", "signed", "packed", "zoned")
-# Spark's fast shuffle writer packs a partition's number in 24 bits.
-MOST_PARTITIONS = 1 << 24
 # For `str.translate`: code points then ascend in the order of code page 037, and the rest of Unicode follows.
 EBCDIC_ORDER = dict(enumerate(bytes(range(256)).decode("latin-1").encode("cp037")))
 
@@ -91,8 +89,8 @@ class Key:
     def __str__(self) -> str:
         if not isinstance(self.column, str):
             name = f"<{getattr(self.column, '__name__', 'function')}>"
-        elif "`" not in self.column and re.search(r"[:,()]|^\s|\s$", self.column):
-            name = f"`{self.column}`"
+        elif "`" not in self.column and re.search(r"[:,()=]|^\s|\s$", self.column):
+            name = quote_name(*self.column.split("."))
         else:
             name = self.column
         usual = Key(name, descending=self.descending)

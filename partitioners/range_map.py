@@ -17,12 +17,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from partitioners.errors import DataError, StorageError, UsageError
-from partitioners.key_spec import MOST_PARTITIONS, Key, split_name
+from partitioners.key_spec import Key, split_name
 from partitioners.storage.base import Location
-from partitioners.units import MIB, format_size
+from partitioners.units import MIB, MOST_PARTITIONS, format_size
 
 VERSION = 1
 MOST_NBYTES = 256 * MIB
+# What reading JSON of the wrong shape raises.
+DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 _ENTRY = b"partitioners.range_map"
 _CHECKSUM_ENTRY = b"partitioners.range_map.crc32"
 _REMEDY = "Make it again with `tera sample --key` or write_range_map."
@@ -78,8 +80,10 @@ class RangeMap:
         object.__setattr__(self, "boundaries", pa.table(columns, names=names).combine_chunks())
 
     def __eq__(self, other: object) -> bool:
-        # As bytes, since NaN is a boundary like any other.
-        return isinstance(other, RangeMap) and self.to_bytes() == other.to_bytes()
+        return isinstance(other, RangeMap) and self._content() == other._content()
+
+    def _content(self) -> tuple[object, ...]:
+        return self.keys, self.partitions, self.collations, _spelt(self.boundaries)
 
     def __hash__(self) -> int:
         return hash((self.keys, self.partitions))
@@ -124,7 +128,7 @@ class RangeMap:
     def from_bytes(cls, content: bytes, name: object = "The range map") -> RangeMap:
         try:
             return cls._parse(content, name)
-        except (pa.ArrowException, OSError, ValueError, TypeError, LookupError, RecursionError) as error:
+        except (pa.ArrowException, OSError, *DAMAGE) as error:
             raise DataError(f"{name} is damaged, or is no range map ({str(error)[:200]}). {_REMEDY}") from error
 
     @classmethod
@@ -200,9 +204,13 @@ def _exact_type(kind: pa.DataType) -> pa.DataType:
     return kind
 
 
+def _spelt(boundaries: pa.Table) -> str:
+    """As text, in which NaN equals NaN."""
+    return ascii([(str(column.type), exact_values(column)) for column in boundaries.columns])
+
+
 def _checksum(entry: bytes, boundaries: pa.Table) -> bytes:
-    content = ascii([(str(column.type), exact_values(column)) for column in boundaries.columns])
-    return b"%08x" % zlib.crc32(entry + content.encode())
+    return b"%08x" % zlib.crc32(entry + _spelt(boundaries).encode())
 
 
 def _same_key(given: Key, saved: Key) -> bool:

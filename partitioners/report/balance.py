@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import html
 from dataclasses import dataclass
 from typing import Any
+
+from partitioners.report.bars import html_bars, largest_over_mean, printable, text_bars
 
 # Beyond this, a partition holds a stage up for as long again as the others take.
 _HEAVY_OVER_MEAN = 2.0
@@ -23,7 +26,7 @@ class HeavyKey:
         return ", ".join(text if len(text) <= 60 else text[:57] + "..." for text in shown)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Balance:
     """`partition_rows[i]` is the number of rows in partition i. A prediction's figures are estimates."""
 
@@ -33,6 +36,7 @@ class Balance:
     distinct_keys: int | None = None  # in the sample of a prediction
     strategy: str | None = None
     is_prediction: bool = False
+    keys_are_sampled: bool = False
 
     @property
     def rows(self) -> int:
@@ -45,7 +49,7 @@ class Balance:
     @property
     def largest_over_mean(self) -> float:
         """1.0 is even, and so are no rows."""
-        return max(self.partition_rows) / self.mean if self.rows else 1.0
+        return largest_over_mean(self.partition_rows) if self.rows else 1.0
 
     @property
     def empty_partitions(self) -> tuple[int, ...]:
@@ -60,14 +64,12 @@ class Balance:
                 f"The key {keys} has only about {self.distinct_keys:,} values for {partitions:,} partitions. "
                 "Add a key, or use fewer partitions."
             )
+        # With two partitions, no key can have over twice the mean.
+        heavy_rows = max(2, min(_HEAVY_OVER_MEAN * self.mean, (self.rows + self.mean) / 2))
         for key in self.heaviest_keys[:1]:
-            if (
-                key.rows > 1
-                and key.rows >= min(_HEAVY_OVER_MEAN * self.mean, (self.rows + self.mean) / 2) > 0
-                and partitions > 1
-            ):
+            if key.rows >= heavy_rows and partitions > 1:
                 found.append(
-                    f"The value {key} of {keys} has {key.rows / self.rows:.0%} of the rows, which all go to one partition. "
+                    f"The value {key} of {keys} has {key.rows / self.rows:.0%} of the rows, all in one partition. "
                     "Add a key, or treat that value apart."
                 )
         return tuple(found)
@@ -82,15 +84,21 @@ class Balance:
             "warnings": list(self.warnings),
         }
 
-    def __str__(self) -> str:
-        about, sizes = "about " if self.is_prediction else "", self.partition_rows or (0,)
+    def __repr__(self) -> str:
+        return f"{text_bars({'': self.partition_rows})}\n{self._summary()}"
+
+    def _repr_html_(self) -> str:
+        return f"{html_bars({self.strategy or '': self.partition_rows})}<pre>{html.escape(self._summary())}</pre>"
+
+    def _summary(self) -> str:
+        sizes, about = self.partition_rows or (0,), "about " * self.is_prediction
         lines = [
-            f"{self.rows:,} rows in {len(self.partition_rows):,} partitions of {about}{min(sizes):,} to {max(sizes):,}. "
-            f"The largest is {self.largest_over_mean:.2f} times the mean, and {len(self.empty_partitions):,} are empty."
+            f"{self.rows:,} rows in {len(self.partition_rows):,} partitions of {about}{min(sizes):,} to "
+            f"{max(sizes):,}. The largest is {self.largest_over_mean:.2f} times the mean. "
+            f"Empty: {len(self.empty_partitions):,}."
         ]
-        if 1 < len(sizes) <= 16:
-            lines.append(f"Rows by partition: {'  '.join(f'{rows:,}' for rows in sizes)}")
         if self.heaviest_keys:
+            about = "about " * self.keys_are_sampled
             heaviest = "; ".join(f"{key} ({about}{key.rows:,})" for key in self.heaviest_keys[:5])
             lines.append(f"Heaviest values of {', '.join(self.keys)}: {heaviest}")
-        return "\n".join([*lines, *(f"Warning: {warning}" for warning in self.warnings)])
+        return "\n".join(map(printable, [*lines, *(f"Warning: {warning}" for warning in self.warnings)]))

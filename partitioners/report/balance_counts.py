@@ -17,7 +17,7 @@ from pyspark.sql import functions as F
 from partitioners.errors import UsageError
 from partitioners.key_spec import Key, KeyLike, to_keys
 from partitioners.report.balance import Balance, HeavyKey
-from partitioners.sampling import DEFAULT_SEED
+from partitioners.sampling import DEFAULT_SEED, FEWEST_SAMPLE_KEYS
 from partitioners.strategies import batches
 from partitioners.strategies.base import Data, Strategy, check_data, checked_seed
 from partitioners.strategies.columns import resolve
@@ -77,14 +77,11 @@ def predict_balance(data: Data, strategy: Strategy, *, heaviest: int = HEAVIEST,
     prediction = Balance(
         _scaled([counts[index] for index in range(partitions)], total),
         tuple(map(str, keys)),
-        tuple(
-            HeavyKey(values, round(count * scale))
-            for values, count in _top(heaviest, groups)
-            if count > 1 or scale == 1
-        ),
+        _scaled_keys((HeavyKey(*pair) for pair in _top(heaviest, groups)), scale),
         len(groups) or None,
         str(strategy),
         is_prediction=True,
+        keys_are_sampled=scale > 1,
     )
     for warning in prediction.warnings:
         _log.warning("%s: %s", strategy, warning)
@@ -108,6 +105,19 @@ def heaviest_keys(data: Data, keys: Sequence[Key], count: int = HEAVIEST) -> tup
     values = data.select(*(column.folded.alias(name) for column, name in zip(resolve(data, keys), names, strict=True)))
     rows = values.groupBy(*names).count().orderBy(F.desc("count"), *names).limit(count).collect()
     return tuple(HeavyKey(tuple(row[:-1]), row[-1]) for row in rows)
+
+
+def sampled_heaviest_keys(frame: DataFrame, keys: Sequence[Key], total: int) -> tuple[tuple[HeavyKey, ...], bool]:
+    """Those of a frame of `total` rows, and whether they are estimates from a sample."""
+    if not keys or total <= FEWEST_SAMPLE_KEYS:
+        return heaviest_keys(frame, keys) if keys else (), False
+    found = heaviest_keys(frame_sample(frame, FEWEST_SAMPLE_KEYS, total, DEFAULT_SEED), keys)
+    return _scaled_keys(found, total / FEWEST_SAMPLE_KEYS), True
+
+
+def _scaled_keys(found: Iterable[HeavyKey], scale: float) -> tuple[HeavyKey, ...]:
+    """A key that a sample holds only a few times may be no heavier than the rest."""
+    return tuple(HeavyKey(key.values, round(key.rows * scale)) for key in found if key.rows >= 5 or scale == 1)
 
 
 def _partition_rows(data: DataFrame | RDD[Any]) -> list[int]:

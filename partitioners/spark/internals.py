@@ -107,8 +107,9 @@ def reusing_shuffles(frame: Any) -> Any:
     if not _has_jvm(frame):
         return frame
     dataset, jvm = frame._jdf, frame.sparkSession._jvm
-    plan = jvm.org.apache.spark.sql.execution.LogicalRDD.fromDataset(dataset.queryExecution().toRdd(), dataset, False)
-    companion = getattr(getattr(jvm, dataset.getClass().getName() + "$"), "MODULE$")
+    names = ("org.apache.spark.sql.execution.LogicalRDD", dataset.getClass().getName())
+    plans, companion = (getattr(getattr(jvm, f"{name}$"), "MODULE$") for name in names)
+    plan = plans.fromDataset(dataset.queryExecution().toRdd(), dataset, False)
     return type(frame)(companion.ofRows(dataset.sparkSession(), plan), frame.sparkSession)
 
 

@@ -212,7 +212,7 @@ def _count_of(link: Link) -> int | None:
     if isinstance(link.data, RDD):
         return link.data.getNumPartitions()
     plan = read_plan(link.data)
-    if plan.partitions is None and plan.is_plain_scan:
+    if plan.partitions is None and not plan.may_shuffle:
         return internals.frame_partition_count(link.data) or _stated_count(link)
     return plan.partitions or _stated_count(link)
 

@@ -11,10 +11,11 @@ from pyspark import RDD
 from pyspark.sql import DataFrame
 
 from partitioners.errors import UsageError
-from partitioners.key_spec import MOST_PARTITIONS, Key
+from partitioners.key_spec import Key
 from partitioners.strategies import rdd_shuffle
 from partitioners.strategies.placement import Routed
 from partitioners.strategies.rdd_shuffle import Router
+from partitioners.units import check_partitions
 
 Data = TypeVar("Data", DataFrame, RDD[Any])
 
@@ -34,9 +35,13 @@ def check_data(data: object) -> None:
 def checked_count(partitions: object) -> int:
     if isinstance(partitions, bool) or not isinstance(partitions, Integral):
         raise UsageError(f"The number of partitions comes first and is a whole number, not {partitions!r:.80}.")
-    if not 1 <= int(partitions) <= MOST_PARTITIONS:
-        raise UsageError(f"There cannot be {int(partitions):.9g} partitions. Ask for 1 to {MOST_PARTITIONS}.")
-    return int(partitions)
+    return check_partitions(int(partitions))
+
+
+def checked_rows(rows: object) -> int:
+    if not isinstance(rows, Integral) or int(rows) < 1:
+        raise UsageError(f"A sample's size is a whole number of rows from 1, not {rows!r:.80}.")
+    return int(rows)
 
 
 def checked_seed(seed: object) -> int:

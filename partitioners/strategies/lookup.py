@@ -19,7 +19,7 @@ from partitioners.strategies import batches
 from partitioners.strategies.base import Data, check_data
 from partitioners.strategies.columns import HELPER, check_new_names, common_keys, failure, resolve
 from partitioners.strategies.frame_order import in_own_order, with_position
-from partitioners.strategies.plans import POSITION, Order, read_plan
+from partitioners.strategies.plans import ONE_MATCH, POSITION, Order, read_plan
 from partitioners.strategies.values import identities, rdd_keys, values_of
 from partitioners.units import MIB
 
@@ -79,7 +79,7 @@ def _in_frame(
     frame: DataFrame, reference: DataFrame, own: Sequence[Key], theirs: Sequence[Key], no_match: str, first: bool
 ) -> Lookup[DataFrame]:
     common_keys([resolve(frame, own), resolve(reference, theirs)])
-    names = [f"{HELPER}reference_key{index}" for index in range(len(theirs))]
+    names = [f"{ONE_MATCH if first else HELPER}_key{index}" for index in range(len(theirs))]
     values = [column.folded.alias(name) for column, name in zip(resolve(reference, theirs), names, strict=True)]
     key_names = [parts[0] for parts in (split_name(str(key.column)) for key in theirs) if len(parts) == 1]
     has_order = read_plan(reference).order is not Order.LOST

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from enum import Enum
+from itertools import pairwise
 
 from pyspark.sql import DataFrame
 
@@ -17,10 +18,11 @@ from partitioners.spark import internals
 from partitioners.strategies.columns import HELPER
 
 POSITION = f"{HELPER}position"  # a sort that ends in a column with this prefix leaves no ties
+ONE_MATCH = f"{HELPER}one_match"  # a join on a column with this prefix is a broadcast, with one match a row at most
 
 _LINE = re.compile(r"(?P<indent>(?:[: ]  )*(?:[+:]- )?)(?P<node>.*)")
 _KEEPS_PARTITIONS = re.compile(
-    rf"(Project|Filter|SubqueryAlias|View|ResolvedHint|Generate|Sample|CollectMetrics)\b|Window .*{HELPER}"
+    rf"(Project|Filter|SubqueryAlias|View|ResolvedHint|Generate|Sample|CollectMetrics)\b|Window .*{HELPER}|Join .*{ONE_MATCH}"
 )
 _KEEPS_ORDER = re.compile(rf"{_KEEPS_PARTITIONS.pattern}|Union\b|Repartition \d+, false$|(Batch|Arrow)EvalPython\b")
 _ORDERED_SOURCE = re.compile(
@@ -43,26 +45,42 @@ class Plan:
     order: Order
     sort_keys: tuple[Key, ...]  # where sorted by columns that are still there
     partitions: int | None  # where a step states it
-    is_plain_scan: bool  # with no shuffle anywhere
+    may_shuffle: bool
 
 
 def read_plan(frame: DataFrame) -> Plan:
     lines = [_LINE.fullmatch(line) for line in internals.analyzed_plan(frame).split("\n") if line]
-    nodes = [(len(line["indent"]) // 3, line["node"]) for line in lines if line]
+    nodes = _without_broadcast_sides([(len(line["indent"]) // 3, line["node"]) for line in lines if line])
     # A subquery, which may become a join, is printed two levels below its parent.
     nodes = [
         (depth, "Subquery" if index + 1 < len(nodes) and nodes[index + 1][0] > depth + 1 else node)
         for index, (depth, node) in enumerate(nodes)
     ]
     steps = [node for _, node in nodes]
-    is_plain_scan = all(_KEEPS_ORDER.match(step) or _ORDERED_SOURCE.match(step) for step in steps)
+    may_shuffle = any(below > depth and not _KEEPS_ORDER.match(node) for (depth, node), (below, _) in pairwise(nodes))
     top = next((index for index, step in enumerate(steps) if not _KEEPS_PARTITIONS.match(step)), 0)
     sort = _SORT.fullmatch(steps[top])
     if _is_repeatable(frame, nodes):
-        return Plan(Order.REPEATABLE, (), _partitions(steps), is_plain_scan)
+        return Plan(Order.REPEATABLE, (), _partitions(steps), may_shuffle)
     if any(_SORT.fullmatch(step) for step in _first_changes(steps)):
-        return Plan(Order.SORTED, _sort_keys(sort["keys"], steps[:top]) if sort else (), _partitions(steps), False)
-    return Plan(Order.LOST, (), _partitions(steps), is_plain_scan)
+        return Plan(Order.SORTED, _sort_keys(sort["keys"], steps[:top]) if sort else (), _partitions(steps), True)
+    return Plan(Order.LOST, (), _partitions(steps), may_shuffle)
+
+
+def _without_broadcast_sides(nodes: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    kept: list[tuple[int, str]] = []
+    last_at: dict[int, str] = {}
+    skipped_depth: int | None = None
+    for depth, node in nodes:
+        if skipped_depth is not None and depth > skipped_depth:
+            continue
+        is_second_child = bool(kept) and kept[-1][0] >= depth
+        parent = last_at.get(depth - 1, "")
+        skipped_depth = depth if is_second_child and parent.startswith("Join") and ONE_MATCH in parent else None
+        if skipped_depth is None:
+            kept.append((depth, node))
+            last_at[depth] = node
+    return kept
 
 
 def _first_changes(steps: list[str]) -> list[str]:

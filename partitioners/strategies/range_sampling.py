@@ -16,7 +16,7 @@ from pyspark.sql import DataFrame
 from partitioners import sampling
 from partitioners.key_spec import Key
 from partitioners.spark import internals
-from partitioners.strategies.base import Data, check_data, checked_count, checked_seed
+from partitioners.strategies.base import Data, check_data, checked_rows, checked_seed
 from partitioners.strategies.columns import KeyColumn
 from partitioners.strategies.frame_order import in_any_repeatable_order
 from partitioners.strategies.literals import arrow_type
@@ -38,7 +38,7 @@ def sample_rows_for(partitions: int) -> int:
 def sample(data: Data, rows: int = sampling.FEWEST_SAMPLE_KEYS, seed: int = sampling.DEFAULT_SEED) -> Data:
     """DataStage's Sample stage: about `rows` rows from all over the data, or all of it. Runs a job to count them."""
     check_data(data)
-    rows, seed, total = checked_count(rows), checked_seed(seed), data.count()
+    rows, seed, total = checked_rows(rows), checked_seed(seed), data.count()
     if total <= rows:
         return data
     if isinstance(data, RDD):

@@ -17,7 +17,15 @@ from partitioners.key_spec import Key, KeyLike, to_keys
 from partitioners.range_map import RangeMap, exact_values
 from partitioners.sampling import DEFAULT_SEED
 from partitioners.spark import internals
-from partitioners.strategies.base import Data, Strategy, check_data, checked_count, checked_seed, text_form
+from partitioners.strategies.base import (
+    Data,
+    Strategy,
+    check_data,
+    checked_count,
+    checked_rows,
+    checked_seed,
+    text_form,
+)
 from partitioners.strategies.columns import KeyColumn, collation_of, resolve
 from partitioners.strategies.driver_files import locate_on_driver
 from partitioners.strategies.literals import arrow_type, storable
@@ -68,7 +76,7 @@ class Range(Strategy):
     def route_frame(self, frame: DataFrame) -> Routed:
         columns, range_map = _columns(frame, self.keys), self.range_map
         if range_map is None:
-            if not read_plan(frame).is_plain_scan:
+            if read_plan(frame).may_shuffle:
                 frame = internals.reusing_shuffles(frame)
             range_map = make_range_map(frame, self.partitions, *self.keys, seed=self.seed)
         range_map.check_keys(self.keys, [arrow_type(column.kind) for column in columns], _collations(columns))
@@ -100,7 +108,7 @@ def make_range_map(
     """Runs Spark jobs that sample the data, which may be a sample already, and picks boundaries that cut it evenly."""
     check_data(data)
     partitions, seed, specs = checked_count(partitions), checked_seed(seed), to_keys(keys)
-    rows = checked_count(sample_rows) if sample_rows is not None else sample_rows_for(partitions)
+    rows = checked_rows(sample_rows) if sample_rows is not None else sample_rows_for(partitions)
     if not isinstance(data, RDD):
         columns = _columns(data, specs)
         return RangeMap(

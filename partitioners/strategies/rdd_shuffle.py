@@ -19,7 +19,7 @@ Router = Callable[[list[Any], int, int], Iterable[int]]
 # Takes the same. Gives partitions, each with its rows packed.
 Splitter = Callable[[list[Any], int, int], Iterable[tuple[int, bytes]]]
 
-_ORIGIN = struct.Struct(">IQ")  # a block's source partition and first row, so that the bytes sort in source order
+_ORIGIN, _ORIGIN_NBYTES = ">IQ", 12  # a block's source partition and first row, which sort in source order
 _BLOCK_NBYTES = 8 * 1024
 _BATCH_NBYTES = (MIB // 2, 16 * MIB)  # small batches stay in the processor's cache
 _HELD_NBYTES = 64 * MIB
@@ -41,7 +41,7 @@ def shuffle(rdd: RDD[Any], partitions: int, split: Splitter, by_position: bool =
     def send(source: int, rows: Iterable[Any]) -> Iterator[tuple[int, bytes]]:
         first = 0
         for batch in batches.cut(rows, batch_nbytes):
-            origin = _ORIGIN.pack(source, first)
+            origin = struct.pack(_ORIGIN, source, first)
             for partition, packed in split(batch, source, first):
                 yield partition, origin + packed
             first += len(batch)
@@ -59,6 +59,6 @@ def safe_to_count(rdd: RDD[Any]) -> RDD[Any]:
 
 def _in_source_order(blocks: Iterable[bytes]) -> Iterator[list[Any]]:
     with batches.Spool(_HELD_NBYTES) as spool:
-        places = [(bytes(block[: _ORIGIN.size]), spool.add(memoryview(block)[_ORIGIN.size :])) for block in blocks]
+        places = [(bytes(block[:_ORIGIN_NBYTES]), spool.add(memoryview(block)[_ORIGIN_NBYTES:])) for block in blocks]
         for _, place in sorted(places):
             yield spool.rows(place)

@@ -1,0 +1,157 @@
+"""Times each strategy beside Spark's nearest built-in, in one Spark application.
+
+python benchmarks/strategies.py FOLDER frames|rdds [--rows N] [--partitions N]... [--only TEXT]... [--repeats N]
+"""
+
+from __future__ import annotations
+
+import argparse
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+from harness import TUNED_SPARK_SQL, print_table, spark_session, warm
+from pyspark.sql import DataFrame, Observation, SparkSession
+from pyspark.sql import functions as F
+
+import partitioners as P
+
+Step = Callable[[Any], Any]
+Case = tuple[str, Step, str, Step]  # ours and the built-in, each with its name
+WARM_UP_ROWS = 50_000
+
+
+def table(spark: SparkSession, folder: Path, rows: int) -> DataFrame:
+    path = folder / f"table-{rows}"
+    if not path.exists():
+        columns = ["id", "xxhash64(id) AS number", "hex(xxhash64(id, 1)) AS string", "id % 9973 / 100 AS amount"]
+        columns += ["date_from_unix_date(INT(id % 3650)) AS day", "INT(pmod(hash(id), 32768)) AS map_index"]
+        spark.range(0, rows, 1, 1 if rows <= 1000 else 4).selectExpr(*columns).write.parquet(str(path))
+    return spark.read.parquet(str(warm(path)))
+
+
+def frame_cases(frame: DataFrame, count: int) -> Iterator[Case]:
+    def by_hash(key: str) -> tuple[str, Step]:
+        return f"repartition(n, {key})", lambda data: data.repartition(count, key)
+
+    yield "round robin", P.RoundRobin(count), "repartition(n)", lambda data: data.repartition(count)
+    yield "random", P.Random(count), "repartition(n, rand())", lambda data: data.repartition(count, F.rand(0))
+    yield "modulus", P.Modulus(count, "number"), *by_hash("number")
+    db2 = P.Db2(P.DistributionMap([index % min(count, 1000) for index in range(32768)]), index="map_index")
+    if db2.partitions == count:
+        yield "Db2", db2, *by_hash("number")
+    if frame.count() * count <= 10**7:
+        copies = frame.sparkSession.range(count).toDF("copy")
+        yield (
+            "entire",
+            P.Entire(count),
+            "crossJoin, repartition",
+            lambda data: data.crossJoin(F.broadcast(copies)).repartition(count, "copy").drop("copy"),
+        )
+    for key in ("number", "string"):
+        by_range = f"repartitionByRange(n, {key})", lambda data, key=key: data.repartitionByRange(count, key)
+        yield f"hash, {key}", P.Hash(count, key), *by_hash(key)
+        yield f"range from a map, {key}", P.Range(count, range_map=P.make_range_map(frame, count, key)), *by_range
+        yield f"range, {key}", P.Range(count, key), *by_range
+        yield (
+            f"sort, {key}",
+            lambda data, key=key: P.sort(data, key, partitions=count),
+            f"orderBy({key})",
+            lambda data, key=key: data.orderBy(key),
+        )
+
+
+def time_frame(frame: DataFrame, step: Step) -> tuple[float, object]:
+    """The seconds from building the query to its last row, and a check of what came out."""
+    seen = Observation()
+    started = time.perf_counter()
+    result = step(frame).observe(seen, F.expr("count(*)"), F.expr("sum(id)"))
+    result.write.format("noop").mode("overwrite").save()
+    return time.perf_counter() - started, seen.get
+
+
+def pairs(spark: SparkSession, rows: int, kind: str) -> Any:
+    key = (lambda id: id * 2654435761 % 2**32) if kind == "number" else (lambda id: f"{id * 2654435761 % 2**32:012x}")
+    rdd = spark.sparkContext.range(0, rows, 1, 2 if rows <= 1000 else 4).map(lambda id: (key(id), id)).cache()
+    rdd.count()
+    return rdd
+
+
+def rdd_cases(kind: str, count: int) -> Iterator[Case]:
+    first, by_key = itemgetter(0), (f"partitionBy, {kind}", lambda rdd: rdd.partitionBy(count))
+    yield f"hash, {kind}", P.Hash(count, first), *by_key
+    if kind == "number":
+        yield "modulus", P.Modulus(count, first), *by_key
+        yield "round robin", P.RoundRobin(count), "repartition", lambda rdd: rdd.repartition(count)
+        yield "random", P.Random(count), *by_key
+    yield (
+        f"sort, {kind}",
+        lambda rdd: P.sort(rdd, first, partitions=count),
+        f"sortByKey, {kind}",
+        lambda rdd: rdd.sortByKey(numPartitions=count),
+    )
+
+
+def time_rdd(rdd: Any, step: Step) -> tuple[float, object]:
+    started = time.perf_counter()
+    total = step(rdd).mapPartitions(lambda rows: [sum(map(itemgetter(1), rows))]).sum()
+    return time.perf_counter() - started, total
+
+
+def compare(data: Any, cases: Iterator[Case], timer: Any, repeats: int) -> Iterator[tuple[object, ...]]:
+    """With one repeat, a built-in that several cases share is timed once."""
+    known: dict[str, tuple[float, object]] = {}
+    for name, ours, peer_name, peer in cases:
+        own_runs, peer_runs = [], []
+        for _ in range(repeats):
+            if repeats > 1 or peer_name not in known:
+                known[peer_name] = timer(data, peer)
+            peer_runs.append(known[peer_name])
+            own_runs.append(timer(data, ours))
+        if own_runs[0][1] != peer_runs[0][1]:
+            raise RuntimeError(f"{name} gave {own_runs[0][1]}, and {peer_name} gave {peer_runs[0][1]}")
+        own, other = (statistics.median(seconds for seconds, _ in runs) for runs in (own_runs, peer_runs))
+        yield name, f"{own:.3f}", peer_name, f"{other:.3f}", other / own
+
+
+def measure(spark: SparkSession, args: argparse.Namespace, rows: int, count: int, repeats: int) -> Iterator[Any]:
+    def wanted(cases: Iterator[Case]) -> Iterator[Case]:
+        return (case for case in cases if any(text in case[0] for text in args.only or [""]))
+
+    # `orderBy` makes this many partitions, which adaptive execution may join.
+    spark.conf.set("spark.sql.shuffle.partitions", count)
+    if args.form == "frames":
+        frame = table(spark, args.folder, rows)
+        yield from compare(frame, wanted(frame_cases(frame, count)), time_frame, repeats)
+        return
+    for kind in ("number", "string"):
+        if any(wanted(rdd_cases(kind, count))):
+            rdd = pairs(spark, rows, kind)
+            yield from compare(rdd, wanted(rdd_cases(kind, count)), time_rdd, repeats)
+            rdd.unpersist()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="keeps the tables between runs")
+    parser.add_argument("form", choices=("frames", "rdds"))
+    parser.add_argument("--rows", type=int, action="append", help="(default: 1,000, and 20 million or 5 million pairs)")
+    parser.add_argument("--partitions", type=int, action="append", help="(default: 8 and 2,000)")
+    parser.add_argument("--only", action="append", help="the cases whose names hold this text")
+    parser.add_argument("--repeats", type=int, help="(default: 9 for 1,000 rows in 8 partitions, else 1)")
+    args = parser.parse_args()
+    spark = spark_session(TUNED_SPARK_SQL | {"spark.serializer": "org.apache.spark.serializer.KryoSerializer"})
+    spark.sparkContext.setLogLevel("ERROR")
+    list(measure(spark, args, WARM_UP_ROWS, 8, 1))
+    for rows in args.rows or [1000, 20_000_000 if args.form == "frames" else 5_000_000]:
+        for count in args.partitions or [8, 2000]:
+            repeats = args.repeats or (9 if rows * count <= 8000 else 1)
+            header = [f"{rows:,} rows, {count:,} partitions", "s", "built-in", "s", "times as fast"]
+            print_table(header, measure(spark, args, rows, count, repeats))
+
+
+if __name__ == "__main__":
+    main()
