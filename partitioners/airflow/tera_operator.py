@@ -115,9 +115,9 @@ class TeraOperator(SparkSubmitOperator):
         settings = {}
         if not self.properties_file and (is_yarn or is_local):
             name = f"yarn-{self._deploy_mode}" if is_yarn else "local"
-            settings = submission._beside_site_defaults(tera.package_folder("conf") / f"{name}.properties")
+            settings = submission.beside_site_defaults(tera.package_folder("conf") / f"{name}.properties")
         if self.environment:
-            self._archives = ",".join(filter(None, [self._archives, f"{self.environment}#{submission._PACKED_FOLDER}"]))
+            self._archives = ",".join(filter(None, [self._archives, f"{self.environment}#{submission.PACKED_FOLDER}"]))
             settings["spark.pyspark.python"] = settings[_DRIVER_PYTHON] = submission.PACKED_PYTHON
         if self._deploy_mode == "cluster":
             settings["spark.yarn.submit.waitAppCompletion"] = "false" if self._yarn_track_via_rm_api else "true"
@@ -181,7 +181,7 @@ class TeraOperator(SparkSubmitOperator):
 
 def _checked(job: str, arguments: Sequence[Any]) -> tuple[str, list[str], dict[str, str]]:
     """The job's file, its arguments as text, and the Spark settings that they imply."""
-    modules = tera._jobs()
+    modules = tera.job_modules()
     if job not in modules:
         raise UsageError(f"That is not a job. Use one of: {', '.join(modules)}.")
     if isinstance(arguments, str) or any(argument is None for argument in arguments):

@@ -20,7 +20,7 @@ from importlib import metadata
 from pathlib import Path
 
 from partitioners.cli.tera import package_folder
-from partitioners.errors import UsageError, describe_os_error
+from partitioners.errors import UsageError, describe
 from partitioners.units import format_size
 
 _FROM_SPARK = {"pyspark", "py4j"}
@@ -109,7 +109,7 @@ def main() -> int:
     except UsageError as error:
         parser.error(str(error))
     except OSError as error:
-        parser.exit(1, f"{parser.prog}: {describe_os_error(error)}\n")
+        parser.exit(1, f"{parser.prog}: {describe(error)}\n")
     print(args.archive)
     print(
         f"Packed {format_size(args.archive.stat().st_size)}. Each node needs {platform.system()} on "

@@ -18,8 +18,8 @@ _PASSED_ON = {
     "--principal": "NAME",
     "--keytab": "FILE",
 }
-_PACKED_FOLDER = "environment"
-PACKED_PYTHON = f"./{_PACKED_FOLDER}/bin/python"
+PACKED_FOLDER = "environment"
+PACKED_PYTHON = f"./{PACKED_FOLDER}/bin/python"
 
 
 def add_spark_options(parser: argparse.ArgumentParser) -> None:
@@ -49,10 +49,10 @@ def submit_options(args: argparse.Namespace, conf_folder: Path) -> list[str]:
     elif args.master.startswith("local"):
         words += ["--properties-file", str(conf_folder / "local.properties")]
     elif is_yarn:
-        settings = _beside_site_defaults(conf_folder / f"yarn-{args.deploy_mode}.properties")
+        settings = beside_site_defaults(conf_folder / f"yarn-{args.deploy_mode}.properties")
     settings |= dict(setting.split("=", 1) for setting in args.conf)
     if args.environment:
-        archives = [settings.get("spark.yarn.dist.archives"), f"{args.environment}#{_PACKED_FOLDER}"]
+        archives = [settings.get("spark.yarn.dist.archives"), f"{args.environment}#{PACKED_FOLDER}"]
         settings["spark.yarn.dist.archives"] = ",".join(filter(None, archives))
         settings["spark.pyspark.python"] = settings["spark.pyspark.driver.python"] = PACKED_PYTHON
     for option in _PASSED_ON:
@@ -61,7 +61,7 @@ def submit_options(args: argparse.Namespace, conf_folder: Path) -> list[str]:
     return words + [word for key, value in settings.items() for word in ("--conf", f"{key}={value}")]
 
 
-def _beside_site_defaults(ours: Path) -> dict[str, str]:
+def beside_site_defaults(ours: Path) -> dict[str, str]:
     """Our settings that the site has not made. As a properties file they would switch off all of the site's."""
     folder = os.environ.get("SPARK_CONF_DIR") or os.path.join(os.environ.get("SPARK_HOME", os.devnull), "conf")
     site = Path(folder, "spark-defaults.conf")

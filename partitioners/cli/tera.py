@@ -22,7 +22,7 @@ def package_folder(name: str) -> Path:
     return Path(next(iter((spec and spec.submodule_search_locations) or [""]))).resolve()
 
 
-def _jobs() -> dict[str, str]:
+def job_modules() -> dict[str, str]:
     """Each job's module by its name. A file named `inspect.py` would hide Python's own, so it ends in `_`."""
     found = pkgutil.iter_modules([str(package_folder("jobs"))])
     return {module.name.rstrip("_"): f"partitioners.jobs.{module.name}" for module in found}
@@ -30,7 +30,7 @@ def _jobs() -> dict[str, str]:
 
 def _overview() -> str:
     jobs = "\n".join(
-        f"  {name:<14}{(import_module(path).__doc__ or '').splitlines()[0]}" for name, path in _jobs().items()
+        f"  {name:<14}{(import_module(path).__doc__ or '').splitlines()[0]}" for name, path in job_modules().items()
     )
     return (
         f"usage: tera JOB [ARGUMENTS]\n\n{jobs}\n\n`tera JOB --help` lists a job's arguments. For spark-submit:\n"
@@ -85,7 +85,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     place = 0
     while place < len(words) and words[place].startswith("--"):
         place += 1 if "=" in words[place] else 2
-    jobs = _jobs()
+    jobs = job_modules()
     name = words.pop(place) if place < len(words) else ""
     if name not in jobs:
         print(f"tera: {name!r} is not a job. Use one of: {', '.join(jobs)}.", file=sys.stderr)

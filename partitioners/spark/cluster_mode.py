@@ -48,7 +48,7 @@ def keep_transcript() -> None:
         def save() -> None:
             content = {"version": 1, "output": "".join(output.kept), "messages": "".join(messages.kept)}
             with suppress(Py4JError, OSError):  # the container's log has it all too
-                system, path = _home_file(name)
+                system, path = home_file(name)
                 stream = system.create(path)
                 stream.write(json.dumps(content).encode())
                 stream.close()
@@ -103,14 +103,14 @@ def _hadoop_configuration() -> Any:
     return internals.java_class("org.apache.spark.deploy.SparkHadoopUtil").get().conf()
 
 
-def _home_file(name: str) -> tuple[Any, Any]:
+def home_file(name: str) -> tuple[Any, Any]:
     system = internals.java_class("org.apache.hadoop.fs.FileSystem").get(_hadoop_configuration())
     return system, internals.java_class("org.apache.hadoop.fs.Path")(system.getHomeDirectory(), name)
 
 
 def _take_transcript(name: str) -> dict[str, str] | None:
     try:
-        system, path = _home_file(name)
+        system, path = home_file(name)
         stream = system.open(path)
         content = stream.readAllBytes()
         stream.close()
@@ -120,10 +120,13 @@ def _take_transcript(name: str) -> dict[str, str] | None:
         return None
 
 
-def _kill(application: str) -> None:
+def yarn_client() -> Any:
     client = internals.java_class("org.apache.hadoop.yarn.client.api.YarnClient").createYarnClient()
     client.init(internals.java_class("org.apache.hadoop.yarn.conf.YarnConfiguration")(_hadoop_configuration()))
     client.start()
-    client.killApplication(
-        internals.java_class("org.apache.hadoop.yarn.api.records.ApplicationId").fromString(application)
-    )
+    return client
+
+
+def _kill(application: str) -> None:
+    ids = internals.java_class("org.apache.hadoop.yarn.api.records.ApplicationId")
+    yarn_client().killApplication(ids.fromString(application))

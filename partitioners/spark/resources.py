@@ -50,7 +50,7 @@ def container_settings(conf: Mapping[str, str], worker_nbytes: int | None) -> di
 
 def measure_resources(conf: Mapping[str, str], parallelism: int, worker_nbytes: int | None) -> Resources:
     if is_local(conf["spark.master"]):
-        share = max(LEAST_WORKER_NBYTES, _machine_nbytes() // 2 // parallelism)
+        share = max(LEAST_WORKER_NBYTES, machine_nbytes() // 2 // parallelism)
         return Resources(parallelism, worker_nbytes or min(_LOCAL_WORKER_NBYTES, share))
     per_executor = _slots_per_executor(conf)
     # Executors may not have registered yet, so the settings say more than Spark's count does.
@@ -63,7 +63,7 @@ def measure_resources(conf: Mapping[str, str], parallelism: int, worker_nbytes: 
     return Resources(executors * per_executor or parallelism, worker_nbytes or for_python // per_executor)
 
 
-def _machine_nbytes() -> int:
+def machine_nbytes() -> int:
     nbytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
         with suppress(OSError, ValueError):
