@@ -29,6 +29,11 @@ def content_extension(file: InputFile) -> str:
     return _extension(posixpath.splitext(name)[0] if is_packed else name)
 
 
+def is_storage_failure(error: Exception) -> bool:
+    """Arrow passes a storage's errors through. Its own, for damaged data, are bare `OSError`s with no number."""
+    return isinstance(error, OSError) and (type(error) is not OSError or error.errno is not None)
+
+
 class _Inflated:
     def __init__(self, file: InputFile, stream: Any) -> None:
         import pyarrow as pa
@@ -40,8 +45,7 @@ class _Inflated:
         try:
             return self._stream.readinto(buffer)
         except OSError as error:
-            # Arrow passes a storage's own errors through; only its codecs' lack a number and are of the base class.
-            if type(error) is not OSError or error.errno is not None:
+            if is_storage_failure(error):
                 raise
             raise DataError(
                 f"{self._file} is not a whole {codec_of(self._file)} file ({error}). Fetch or write it again."
@@ -63,6 +67,16 @@ def fill(stream: Any, buffer: Any) -> int:
     while filled < len(view) and (count := stream.readinto(view[filled:])):
         filled += count
     return filled
+
+
+def read_range(stream: Any, offset: int, nbytes: int) -> bytes:
+    """Fewer bytes at the file's end."""
+    stream.seek(offset)
+    parts = []
+    while nbytes > 0 and (part := stream.read(nbytes)):
+        parts.append(part)
+        nbytes -= len(part)
+    return b"".join(parts)
 
 
 def read_head(file: InputFile, nbytes: int) -> bytes:

@@ -139,6 +139,10 @@ class _Row:
     def filled(self) -> int:
         return sum(1 for cell in self.cells if cell.strip())
 
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith("#")
+
     def has(self, wanted: set[str]) -> bool:
         return bool(wanted) and wanted <= {*map(_folded, self.names)}
 
@@ -210,7 +214,7 @@ def _header_row(reading: _Reading, header_line: int | None, wanted: set[str], fi
         raise DataError(f"{file} has no header on line {header_line}. Correct --header-line (at most {_ROWS_SEEN}).")
     _, width = reading.usual_width
     # A full row is no title, so a name that comes up below one is a value.
-    full = next((index for index, row in enumerate(rows) if row.filled >= width > 1), len(rows))
+    full = next((index for index, row in enumerate(rows) if row.filled >= width > 1 and not row.is_comment), len(rows))
     named = [row for row in rows[: full + 1] if row.has(wanted)]
     if named:
         return next((row for row in named if len(row.cells) == width), named[0])
@@ -219,7 +223,7 @@ def _header_row(reading: _Reading, header_line: int | None, wanted: set[str], fi
         return header
     # With no names to go by, only what cannot be a header is taken for a title.
     above = [row for row in reading.rows if row.line < header.line]
-    if above and above[-1].filled > 1 and not above[-1].cells[0].startswith("#"):
+    if above and above[-1].filled > 1 and not above[-1].is_comment:
         raise DataError(
             f"The header of {file} could be on line {above[-1].line} or on line {header.line}. "
             "Say which with --header-line."

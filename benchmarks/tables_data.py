@@ -1,0 +1,63 @@
+"""The inputs of the table benchmarks. TPC-H comes from PyPI's tpchgen-cli, and the rest from DuckDB."""
+
+from __future__ import annotations
+
+import subprocess
+from pathlib import Path
+
+import duckdb
+
+FILES = 8
+
+
+def lineitem(folder: Path, scale: float, kind: str) -> None:
+    """About 6 million rows for each unit of `scale`."""
+    command = ["tpchgen-cli", kind, f"--scale-factor={scale}", "--tables=lineitem", f"--parts={FILES}", "--quiet"]
+    subprocess.run([*command, f"--output-dir={folder}"], check=True)
+
+
+def urls(folder: Path, rows: int) -> None:
+    """Every URL starts with the same 51 bytes."""
+    columns = """
+        format('https://www.example.com/catalogue/products/en-gb/p/{}/{}/item-{:x}.html',
+            ['garden', 'kitchen', 'office', 'outdoor', 'toys'][1 + (hash(i, 1) % 5)::int],
+            hash(i * 3 + 1) % 2000, hash(i * 3 + 2) % 4000000000) AS url,
+        i AS visit,
+        timestamp '2026-01-01' + to_seconds(i // 50) AS seen,
+        [200, 200, 200, 304, 404][1 + (hash(i * 3) % 5)::int] AS status"""
+    _write(folder, rows, columns, "parquet", "FORMAT parquet")
+
+
+def wide(folder: Path, rows: int) -> None:
+    """200 columns: longs, integers, doubles, dates, and strings of few and of many values."""
+    kinds = [
+        "({} % 1000000000000)::bigint",
+        "({} % 1000)::int",
+        "({} % 100000000) / 100",
+        "date '2020-01-01' + ({} % 2000)::int",
+        "'code-' || ({} % 40)",
+        "({} % 100)::int",
+        "({} % 100000) / 8",
+        "'user-' || ({} % 5000000)",
+    ]
+    columns = ", ".join(f"{kinds[n % len(kinds)].format(f'hash(i * 200 + {n})')} AS c{n}" for n in range(200))
+    _write(folder, rows, columns, "parquet", "FORMAT parquet")
+
+
+def logs(folder: Path, rows: int) -> None:
+    """A web server's log, in the order of time. The tenth field is the response's size."""
+    line = """
+        format('10.{}.{}.{} - - [{} +0000] |GET /shop/{}/{:x}?page={} HTTP/1.1| {} {} |Mozilla/5.0 ({})|',
+            hash(i * 8) % 256, hash(i * 8 + 1) % 256, hash(i * 8 + 2) % 256,
+            strftime(timestamp '2026-01-01' + to_seconds(i // 50), '%d/%b/%Y:%H:%M:%S'),
+            ['garden', 'kitchen', 'office'][1 + (hash(i * 8 + 3) % 3)::int], hash(i * 8 + 4) % 100000000,
+            hash(i * 8 + 5) % 20, [200, 200, 304, 404][1 + (hash(i * 8 + 6) % 4)::int], hash(i * 8 + 7) % 500000,
+            ['X11; Linux x86_64', 'Windows NT 10.0; Win64; x64', 'iPhone'][1 + (hash(i) % 3)::int])"""
+    _write(folder, rows, f"replace({line}, '|', '\"')", "log", "FORMAT csv, HEADER false, QUOTE '', DELIMITER '\t'")
+
+
+def _write(folder: Path, rows: int, columns: str, extension: str, options: str) -> None:
+    folder.mkdir(parents=True)
+    for part in range(FILES):
+        numbers = f"range({rows * part // FILES}, {rows * (part + 1) // FILES}) AS numbers(i)"
+        duckdb.execute(f"COPY (SELECT {columns} FROM {numbers}) TO ? ({options})", [f"{folder}/{part}.{extension}"])

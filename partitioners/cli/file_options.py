@@ -1,0 +1,64 @@
+"""The options that describe people's own files, for `sort`, `sample` and `teravalidate`."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Callable
+from dataclasses import fields
+from typing import TYPE_CHECKING
+
+from partitioners.cli import options
+from partitioners.formats.csv_dialect import QUOTINGS, parse_separator
+from partitioners.key_spec import Key
+from partitioners.sorting.user_files import FORMATS, Description
+
+if TYPE_CHECKING:
+    from partitioners.cli.program import Job
+    from partitioners.range_map import RangeMap
+
+
+def add_description(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("tables, text and records")
+    group.add_argument(
+        "--key",
+        dest="keys",
+        type=options.argument_type(Key.parse),
+        action="append",
+        default=[],
+        metavar="KEY",
+        help="a column, or fields or bytes from 1, with options: amount:number:desc, 2-3, 11-15:packed. Repeat it",
+    )
+    group.add_argument("--format", type=str.lower, choices=FORMATS, help="(default: from the files' names and starts)")
+    group.add_argument(
+        "--separator", "--delimiter", "-t", type=options.argument_type(parse_separator), help="of fields, or `tab`"
+    )
+    group.add_argument("--quoting", choices=QUOTINGS, help='in CSV, a quote inside quotes is "" or \\", or no quotes')
+    group.add_argument(
+        "--header-line", type=options.count, metavar="N", help="of CSV; 0 for none, to name columns 1, 2"
+    )
+    group.add_argument("--keep-empty-rows", action="store_true", help="keep CSV rows that hold only separators")
+    group.add_argument("--decimal-mark", choices=(".", ","), metavar="MARK", help="in numbers: . or ,")
+    group.add_argument("--date-format", metavar="FORMAT", help="of dates and timestamps, such as %%d/%%m/%%Y")
+    group.add_argument(
+        "--null-value", dest="null_values", action="append", default=[], metavar="TEXT", help="a key's text for null"
+    )
+    group.add_argument("--record-length", type=options.size, metavar="BYTES", help="of records of one width")
+
+
+def description(args: argparse.Namespace) -> Description:
+    given = {field.name: getattr(args, field.name) for field in fields(Description) if hasattr(args, field.name)}
+    return Description(**{name: tuple(value) if isinstance(value, list) else value for name, value in given.items()})
+
+
+def range_map(job: Job, args: argparse.Namespace) -> RangeMap | None:
+    if args.range_map is None:
+        return None
+    from partitioners.range_map import RangeMap
+    from partitioners.spark.hadoop import locate_for_spark
+
+    return RangeMap.read(locate_for_spark(job.session.context, args.range_map))
+
+
+def notes(job_name: str) -> Callable[[str], None]:
+    return lambda note: print(f"tera {job_name}: {note}", file=sys.stderr, flush=True)

@@ -1,0 +1,125 @@
+"""Rows held as an Arrow record batch, and shuffled in Arrow's own wire format."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from partitioners.formats import arrow_buffers as buffers
+from partitioners.formats.arrow_hash import hash_rows
+from partitioners.formats.keyed import KeyedFormat
+from partitioners.keys import Bytes, Indices
+from partitioners.units import MIB
+
+_HASHED_NBYTES = MIB // 4  # of one column at a time, so that the hash's arrays stay in cache
+_OFFSET_NBYTES = 4
+_SMALL_DICTIONARY_NBYTES = 1024
+
+
+class ArrowFormat(KeyedFormat[pa.RecordBatch]):
+    """Columns have Arrow's plain types, with 32-bit offsets. Only top-level strings may be dictionaries."""
+
+    @property
+    @abstractmethod
+    def schema(self) -> pa.Schema:
+        """Of the rows in memory."""
+
+    def sizes(self, rows: pa.RecordBatch) -> Indices:
+        return sum((value_sizes(rows.column(index)) for index in self.varying), np.full(len(rows), self.fixed_nbytes))
+
+    def nbytes(self, rows: pa.RecordBatch) -> int:
+        return len(rows) * self.fixed_nbytes + sum(_total_size(rows.column(index)) for index in self.varying)
+
+    def take(self, rows: pa.RecordBatch, indices: Indices) -> pa.RecordBatch:
+        return buffers.take(rows, indices)
+
+    def slice(self, rows: pa.RecordBatch, start: int, end: int) -> pa.RecordBatch:
+        return rows.slice(start, end - start)
+
+    def concatenate(self, parts: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
+        filled = [part for part in parts if len(part)] or parts[:1]
+        return filled[0] if len(filled) == 1 else pa.Table.from_batches(filled).combine_chunks().to_batches()[0]
+
+    def encode(self, rows: pa.RecordBatch) -> memoryview:
+        if not self._dictionaries:
+            return memoryview(rows.serialize()).cast("B")
+        for index in self._dictionaries:
+            column = rows.column(index)
+            # A slice keeps the whole dictionary, and every block would carry it.
+            if len(column.dictionary) > len(rows) // 4 and column.dictionary.nbytes > _SMALL_DICTIONARY_NBYTES:
+                rows = rows.set_column(index, rows.field(index), column.dictionary_decode().dictionary_encode())
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, self.schema) as writer:
+            writer.write_batch(rows)
+        return memoryview(sink.getvalue()).cast("B")
+
+    def decode(self, data: Bytes, block_sizes: Sequence[int]) -> pa.RecordBatch:
+        whole = pa.py_buffer(data)
+        blocks = [whole.slice(start, end - start) for start, end in pairwise([0, *accumulate(block_sizes)])]
+        if self._dictionaries:
+            return self.concatenate([pa.ipc.open_stream(block).read_next_batch() for block in blocks])
+        return self.concatenate([pa.ipc.read_record_batch(block, self.schema) for block in blocks])
+
+    def checksum(self, rows: pa.RecordBatch) -> int:
+        step = max(1, len(rows) * _HASHED_NBYTES * rows.num_columns // max(1, rows.nbytes))
+        parts = (rows.slice(start, step) for start in range(0, len(rows), step))
+        # Halves cannot overflow, so the sum is the same however rows are cut into batches.
+        halves = (hash_rows(part.columns, len(part)).view(np.uint32).reshape(-1, 2) for part in parts)
+        sums = (pair.sum(axis=0, dtype=np.uint64).tolist() for pair in halves)
+        return sum(low + (high << 32) for low, high in sums)
+
+    @cached_property
+    def varying(self) -> list[int]:
+        """The columns whose values differ in size."""
+        return [index for index, kind in enumerate(self.schema.types) if fixed_size(kind) is None]
+
+    @cached_property
+    def fixed_nbytes(self) -> int:
+        return sum(fixed_size(kind) or 0 for kind in self.schema.types)
+
+    @cached_property
+    def _dictionaries(self) -> list[int]:
+        return [index for index, kind in enumerate(self.schema.types) if pa.types.is_dictionary(kind)]
+
+
+def fixed_size(kind: pa.DataType) -> int | None:
+    """The bytes of each value, or None where they vary."""
+    if pa.types.is_null(kind):
+        return 1
+    if buffers.is_bytes(kind) or pa.types.is_nested(kind) or pa.types.is_dictionary(kind):
+        return None
+    return -(-kind.bit_width // 8)
+
+
+def value_sizes(column: pa.Array) -> Indices:
+    """The bytes of each value. One in a dictionary counts in full, as it may be written out in full."""
+    kind = column.type
+    if (size := fixed_size(kind)) is not None:
+        return np.full(len(column), size)
+    if pa.types.is_struct(kind):
+        return sum(map(value_sizes, column.flatten()), np.zeros(len(column), np.int64))
+    if pa.types.is_dictionary(kind):
+        lengths = pc.binary_length(column.dictionary).take(column.indices).fill_null(0)
+        return buffers.to_numpy(lengths, np.int32) + np.int64(_OFFSET_NBYTES)
+    offsets = buffers.offsets_of(column)
+    if buffers.is_bytes(kind):
+        sizes = np.diff(offsets)
+    else:
+        running = np.append(0, np.cumsum(value_sizes(column.values[offsets[0] : offsets[-1]])))
+        sizes = np.diff(running[offsets - offsets[0]])
+    if column.null_count:
+        sizes[buffers.null_mask(column)] = 0
+    return sizes + np.int64(_OFFSET_NBYTES)
+
+
+def _total_size(column: pa.Array) -> int:
+    if buffers.is_bytes(column.type) and not column.null_count:
+        offsets = buffers.offsets_of(column)
+        return int(offsets[-1]) - int(offsets[0]) + _OFFSET_NBYTES * len(column)
+    return int(value_sizes(column).sum())

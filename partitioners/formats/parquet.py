@@ -1,0 +1,279 @@
+"""Parquet tables. A piece counts in row groups."""
+
+from __future__ import annotations
+
+import io
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from partitioners.errors import DataError, UsageError
+from partitioners.formats import arrow_buffers as buffers
+from partitioners.formats import parquet_footer as footers
+from partitioners.formats.arrow_rows import ArrowFormat, fixed_size, value_sizes
+from partitioners.formats.base import Batch, Piece, Sample, draw_sample
+from partitioners.formats.key_codec import KeyCodec, as_keys, is_orderable
+from partitioners.formats.parquet_writer import column_at, plan_output
+from partitioners.formats.partition_folders import folder_fields, folder_values, typed_value
+from partitioners.formats.spark_rules import NeedsSpark
+from partitioners.key_spec import Key
+from partitioners.keys import Keys
+from partitioners.sampling import spread_indices
+from partitioners.storage.listing import InputFile
+from partitioners.units import MIB
+
+_EVERY_ROW_GROUP = -1
+_PROBED_ROWS = 1024
+_TINY_GROUP_ROWS = 1000
+_MOST_STEP_ROWS = 32 * 1024
+# Nothing says where in a row group its large rows are. In one too large to hold, we feel our way in short steps.
+_HOLDABLE_NBYTES = 128 * MIB
+_CAUTIOUS_STEP_ROWS = 1024
+_READ_BUFFERS_NBYTES = 16 * MIB  # for all columns together
+_BLOCK_NBYTES_PER_COLUMN = 4096
+
+
+class ParquetFormat(ArrowFormat):
+    """Files of one schema, with the columns of their partition folders last. Making one reads the largest file's start.
+
+    Raises `NeedsSpark`, also later from a task, where the files differ or follow one of Spark's rarer rules.
+    """
+
+    row_name = "row"
+    write_nbytes = 32 * MIB  # a row group
+
+    def __init__(self, files: Sequence[InputFile], keys: Sequence[Key], compression: str = "snappy") -> None:
+        self.suffix = ".parquet"
+        self._model = max(files, key=lambda file: file.size)
+        metadata = footers.read_footer(self._model).metadata
+        entries = metadata.metadata or {}
+        self._stored = footers.spark_schema(metadata, self._model)
+        self._spark_json = entries.get(footers.SPARK_SCHEMA)
+        self._folders = folder_fields(files)
+        self._schema = pa.schema([*self._stored, *self._folders])
+        if {field.name.lower() for field in self._folders} & {name.lower() for name in self._stored.names}:
+            raise NeedsSpark(f"{self._model} has a column that its partition folders name too")
+        self._paths, types = zip(*(footers.find_key(self._schema, key, self._model) for key in keys), strict=True)
+        self._codec = KeyCodec(tuple(keys), types)
+        self._check_keys()
+        footers.check_plain(metadata, self._model)
+        self._signatures = {footers.signature(metadata)}
+        self._first_leaves = [0, *accumulate(map(footers.leaf_count, self._stored.types))]
+        self._output = plan_output(self._schema, self._folders, entries, keys, self._paths, compression)
+        self.block_nbytes = max(self.block_nbytes, _BLOCK_NBYTES_PER_COLUMN * metadata.num_columns)
+        self._learn_from_model(metadata)
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._schema
+
+    @property
+    def codec(self) -> KeyCodec:
+        return self._codec
+
+    def pieces(self, file: InputFile, nbytes: int) -> list[Piece]:
+        if not file.size:  # Spark skips these too
+            return []
+        if file.size <= footers.SMALL_FILE_NBYTES and file != self._model:
+            return [Piece(file, 0, _EVERY_ROW_GROUP, round(file.size * self._expansion), 0)]
+        metadata = self._checked_footer(file).metadata
+        pieces, start, held, before = [], 0, 0, 0
+        sizes = [self._estimate(metadata.row_group(index)) for index in range(metadata.num_row_groups)]
+        total = max(1, sum(sizes))
+        for end, size in enumerate(sizes, 1):
+            held += size
+            if held >= nbytes or end == len(sizes):
+                pieces.append(Piece(file, start, end, held, file.size * before // total))
+                start, held, before = end, 0, before + held
+        return pieces
+
+    def read(self, piece: Piece, nbytes: int) -> Iterator[Batch[pa.RecordBatch]]:
+        for rows, _, progress in self._read(piece, range(len(self._schema)), nbytes):
+            yield Batch(rows, progress)
+
+    def sample(self, piece: Piece, count: int, runs: int, random: np.random.Generator) -> Iterator[Sample]:
+        """Reads the keys' columns and, where rows differ much in size, the columns that make them differ."""
+        groups = self._row_groups(piece, self._checked_footer(piece.file).metadata)
+        is_uneven = self._is_uneven or any(
+            group.total_byte_size > 1.3 * self._row_nbytes * group.num_rows + 64 * 1024 for group in groups
+        )
+        columns = sorted({*(path[0] for path in self._paths), *(self.varying if is_uneven else ())})
+        paths = [(columns.index(path[0]), *path[1:]) for path in self._paths]
+        for rows, before, after in self._read(piece, columns, 8 * MIB):
+            wanted = max(1, round(count * (after - before)))
+            if is_uneven:
+                keys = as_keys(self._codec.encode([column_at(rows, path) for path in paths]))
+                sizes = sum(value_sizes(column) for column in rows.columns if fixed_size(column.type) is None)
+                yield draw_sample(keys, np.full(len(rows), self.fixed_nbytes) + sizes, wanted, before, after, random)
+                continue
+            chosen = spread_indices(len(rows), wanted, random)
+            drawn = buffers.take(rows, chosen)
+            keys = as_keys(self._codec.encode([column_at(drawn, path) for path in paths]))
+            weights = np.full(len(chosen), len(rows) / len(chosen))
+            progress = before + (after - before) * (chosen + 0.5) / len(rows)
+            yield Sample(keys.take(np.arange(len(keys))), progress, weights, weights * self._row_nbytes)
+
+    def keys(self, rows: pa.RecordBatch) -> Keys:
+        return as_keys(self._codec.encode([column_at(rows, path) for path in self._paths]))
+
+    def writer(self, stream: BinaryIO) -> AbstractContextManager[Callable[[pa.RecordBatch], object]]:
+        return self._output.writer(self, stream)
+
+    def _check_keys(self) -> None:
+        for key, path, kind in zip(self._codec.keys, self._paths, self._codec.types, strict=True):
+            if key.type:
+                raise UsageError(f"Parquet has types of its own, and {key.column} is {kind}. Leave out :{key.type}.")
+            if (key.ebcdic or not key.case_sensitive) and not pa.types.is_string(kind):
+                raise UsageError(f"nocase and ebcdic are for strings, and {key.column} is {kind}. Leave them out.")
+            if not is_orderable(kind):
+                raise NeedsSpark(f"the key {key.column} is not a scalar")
+            if footers.has_collation(self._spark_json, path):
+                raise NeedsSpark(f"the key {key.column} has a collation")
+
+    def _learn_from_model(self, metadata: pq.FileMetaData) -> None:
+        """Finds the size of a usual row, and the strings with so few values that they travel best as dictionaries."""
+        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+        whole = Piece(self._model, 0, len(groups), 0, 0)
+        first, _, _ = next(self._read(whole, range(len(self._schema)), 8 * MIB, _PROBED_ROWS), (None, 0, 0))
+        sizes = np.ones(1) if first is None else self.sizes(first)
+        self._row_nbytes = float(np.median(sizes))
+        self._is_uneven = bool(sizes.std() > 0.75 * sizes.mean())
+        self._expansion = max(1.0, sum(map(self._estimate, groups)) / self._model.size)
+        largest = max(groups, key=lambda group: group.num_rows, default=None)
+        if largest is None or largest.num_rows < _PROBED_ROWS:
+            return
+        for index, field in enumerate(self._stored):
+            is_key = any(path[0] == index for path in self._paths)
+            if buffers.is_bytes(field.type) and not is_key and self._has_few_values(largest, index):
+                self._schema = self._schema.set(index, field.with_type(pa.dictionary(pa.int32(), field.type)))
+
+    def _has_few_values(self, group: pq.RowGroupMetaData, column: int) -> bool:
+        """About a thousand at most, as then each takes 10 bits."""
+        return group.column(self._first_leaves[column]).total_uncompressed_size < 1.3 * group.num_rows
+
+    def _estimate(self, group: pq.RowGroupMetaData) -> int:
+        return max(group.total_byte_size, round(group.num_rows * self._row_nbytes))
+
+    def _checked_footer(self, file: InputFile) -> footers.Footer:
+        footer = footers.read_footer(file)
+        signature = footers.signature(footer.metadata)
+        if signature not in self._signatures:
+            stored = footers.spark_schema(footer.metadata, file)
+            for key, kind in zip(self._codec.keys, self._codec.types, strict=True):
+                found = footers.find_key(pa.schema([*stored, *self._folders]), key, file)[1]
+                footers.check_same_type(key, found, file, kind, self._model)
+            footers.check_plain(footer.metadata, file)
+            if stored != self._stored or (footer.metadata.metadata or {}).get(footers.SPARK_SCHEMA) != self._spark_json:
+                raise NeedsSpark(f"{file} and {self._model} have different schemas, which need merging")
+            self._signatures.add(signature)
+        return footer
+
+    def _row_groups(self, piece: Piece, metadata: pq.FileMetaData) -> list[pq.RowGroupMetaData]:
+        end = metadata.num_row_groups if piece.end == _EVERY_ROW_GROUP else piece.end
+        return [metadata.row_group(index) for index in range(piece.start, end)]
+
+    def _read(
+        self, piece: Piece, columns: Sequence[int], nbytes: int, first_rows: int | None = None
+    ) -> Iterator[tuple[pa.RecordBatch, float, float]]:
+        """Some columns, in steps of about `nbytes`, each with the progress before and after it."""
+        footer = self._checked_footer(piece.file)
+        groups = self._row_groups(piece, footer.metadata)
+        place = _Place(piece, list(accumulate(group.num_rows for group in groups)))
+        total = place.ends[-1] if groups else 0
+        if not total:
+            return
+        stored = [column for column in columns if column < len(self._stored)]
+        schema = pa.schema([self._schema.field(column) for column in columns])
+        values = list(folder_values(piece.file).values())
+        constants = [
+            typed_value(values[column - len(self._stored)], self._schema.field(column).type)
+            for column in columns[len(stored) :]
+        ]
+        varying = [index for index, kind in enumerate(schema.types) if fixed_size(kind) is None]
+        fixed_nbytes = sum(fixed_size(kind) or 0 for kind in schema.types)
+        largest = max(group.total_byte_size for group in groups) if varying else 0
+        most_rows = _CAUTIOUS_STEP_ROWS if largest > _HOLDABLE_NBYTES else _MOST_STEP_ROWS
+        # At worst, every row repeats one value that takes the whole row group.
+        step = first_rows or min(most_rows, max(64, nbytes // max(1, largest + fixed_nbytes)))
+        with ExitStack() as stack, footers.reporting_damage(place):
+            reader = self._open(piece.file, footer, groups, stack)
+            leaves = [leaf for at in stored for leaf in range(self._first_leaves[at], self._first_leaves[at + 1])]
+            numbers = range(piece.start, piece.start + len(groups))
+            for rows in reader.iter_batches(place.next_step(step), numbers, column_indices=leaves, use_threads=False):
+                count = len(rows)
+                if constants or rows.schema != schema:
+                    arrays = [*rows.columns, *(pa.repeat(value, count) for value in constants)]
+                    rows = pa.RecordBatch.from_arrays(list(map(_as_type, arrays, schema.types)), schema=schema)
+                place.row += count
+                if place.row < total:
+                    held = fixed_nbytes * count + sum(rows.column(index).get_total_buffer_size() for index in varying)
+                    step = max(1, min(most_rows, 8 * step, nbytes * count // max(1, 2 * held)))
+                    reader.set_batch_size(place.next_step(step))
+                yield rows, (place.row - count) / total, min(1, place.row / total)
+        if place.row != total:
+            raise DataError(f"{place} is damaged: it ends before its last row. Restore the file.")
+
+    def _open(
+        self, file: InputFile, footer: footers.Footer, groups: Sequence[pq.RowGroupMetaData], stack: ExitStack
+    ) -> pq.ParquetReader:
+        if footer.content is None:
+            # The buffer makes one request of many tiny row groups.
+            source = pa.PythonFile(stack.enter_context(io.BufferedReader(file.location.open(), 128 * 1024)), mode="r")  # type: ignore[type-var]
+        else:
+            source = pa.BufferReader(footer.content)
+        # Arrow's dictionary for a row group grows with its values, however short the steps are.
+        large = [group for group in groups if group.total_byte_size > MIB]
+        dictionaries = [
+            self._first_leaves[column]
+            for column, kind in enumerate(self._schema.types)
+            if pa.types.is_dictionary(kind) and all(self._has_few_values(group, column) for group in large)
+        ]
+        reader = pq.ParquetReader()
+        reader.open(
+            source,
+            metadata=footer.metadata,
+            read_dictionary=dictionaries,
+            buffer_size=max(64 * 1024, _READ_BUFFERS_NBYTES // footer.metadata.num_columns) if large else 0,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit="us",
+            page_checksum_verification=True,
+        )
+        return reader
+
+
+@dataclass
+class _Place:
+    """Where reading has got to, for messages."""
+
+    piece: Piece
+    ends: list[int]  # of the piece's row groups, in rows
+    row: int = 0
+    step: int = 1
+
+    def next_step(self, rows: int) -> int:
+        """Stops at the end of a row group, unless they are tiny."""
+        group = bisect_right(self.ends, self.row)
+        is_tiny = self.ends[group] - (self.ends[group - 1] if group else 0) < _TINY_GROUP_ROWS
+        self.step = rows if is_tiny else min(rows, self.ends[group] - self.row)
+        return self.step
+
+    def __str__(self) -> str:
+        rows = (min(row, self.ends[-1] - 1) for row in (self.row, self.row + self.step - 1))
+        first, last = (self.piece.start + bisect_right(self.ends, row) for row in rows)
+        groups = f"Row group {first}" if first == last else f"One of the row groups {first} to {last}"
+        return f"{groups} of {self.piece.file}"
+
+
+def _as_type(column: pa.Array, kind: pa.DataType) -> pa.Array:
+    if column.type == kind:
+        return column
+    if pa.types.is_dictionary(kind) and not pa.types.is_dictionary(column.type):
+        return column.cast(kind.value_type).dictionary_encode()
+    return column.cast(kind)

@@ -1,0 +1,175 @@
+"""A Parquet file's footer, and the columns that Spark sees in it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from partitioners.errors import DataError
+from partitioners.formats.compression import is_storage_failure
+from partitioners.formats.spark_rules import NeedsSpark
+from partitioners.key_spec import Key, split_name
+from partitioners.storage.base import read_exactly
+from partitioners.storage.listing import InputFile
+from partitioners.units import MIB
+
+MAGIC = b"PAR1"
+SMALL_FILE_NBYTES = MIB  # read in one go
+SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
+SPARK_VERSION = b"org.apache.spark.version"
+ARROW_SCHEMA = b"ARROW:schema"
+# Arrow would restore views, extensions and the like from its own entry, which Spark ignores. So we rename it.
+HIDDEN_ARROW_SCHEMA = b"ARROW:hidden"
+
+_TAIL_NBYTES = 64 * 1024
+_PLAIN_LOGICAL_TYPES = {"NONE", "STRING", "ENUM", "DECIMAL", "DATE", "TIME", "TIMESTAMP", "INT", "UNKNOWN", "FLOAT16"}
+_PLAIN_LOGICAL_TYPES |= {"JSON", "BSON"}
+_RETYPED = {"INT96": pa.timestamp("us", "UTC"), "ENUM": pa.string()}
+
+
+@contextmanager
+def reporting_damage(place: object) -> Iterator[None]:
+    """`place` is turned into text only on failure."""
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        if is_storage_failure(error) or isinstance(error, MemoryError):
+            raise
+        cause = " ".join(str(error).split())[:200]
+        if isinstance(error, pa.ArrowNotImplementedError):
+            raise NeedsSpark(f"Arrow cannot read {place} ({cause})") from None
+        raise DataError(f"{place} is damaged ({cause}). Restore the file, or move it out of the input.") from None
+
+
+@dataclass(frozen=True)
+class Footer:
+    metadata: pq.FileMetaData
+    content: pa.Buffer | None  # the whole file, if it is small
+
+
+@lru_cache(maxsize=2)
+def read_footer(file: InputFile) -> Footer:
+    is_small = file.size <= SMALL_FILE_NBYTES
+    with file.location.open() as stream:
+        tail = bytearray(file.size if is_small else _TAIL_NBYTES)
+        read_exactly(stream, file.size - len(tail), tail, file)
+        if tail.endswith(b"PARE"):
+            raise NeedsSpark(f"{file} is encrypted")
+        nbytes = int.from_bytes(tail[-8:-4], "little") + 8
+        if not tail.endswith(MAGIC) or nbytes + len(MAGIC) > file.size:
+            raise DataError(
+                f"{file} is not Parquet, or is cut short: it has no footer. Restore it, or move it out of the input."
+            )
+        if nbytes > len(tail):
+            tail = bytearray(nbytes)
+            read_exactly(stream, file.size - nbytes, tail, file)
+    # The entry comes after all statistics, and Thrift writes its length first.
+    parts = bytes(tail[-nbytes:]).rsplit(bytes([len(ARROW_SCHEMA)]) + ARROW_SCHEMA, 1)
+    footer = (bytes([len(HIDDEN_ARROW_SCHEMA)]) + HIDDEN_ARROW_SCHEMA).join(parts)
+    with reporting_damage(f"The footer of {file}"):
+        reader = pq.ParquetReader()
+        reader.open(pa.BufferReader(MAGIC + footer))
+        return Footer(reader.metadata, pa.py_buffer(tail) if is_small else None)
+
+
+def signature(metadata: pq.FileMetaData) -> tuple[object, ...]:
+    """Equal for files that have equal `spark_schema`s, and much quicker to get."""
+    entries = metadata.metadata or {}
+    # The first line of the text is the object's address.
+    return repr(metadata.schema).partition("\n")[2], entries.get(SPARK_SCHEMA), _legacy_calendars(entries)
+
+
+def spark_schema(metadata: pq.FileMetaData, file: InputFile) -> pa.Schema:
+    """The columns in Arrow's types as Spark reads them. Raises `NeedsSpark` for those that follow a rarer rule."""
+    reader = pq.ParquetReader()
+    with reporting_damage(f"The schema of {file}"):
+        reader.open(pa.BufferReader(b""), metadata=metadata, coerce_int96_timestamp_unit="us")
+        fields = list(reader.schema_arrow)
+    leaves = map(metadata.schema.column, range(metadata.num_columns))
+    return pa.schema([_retyped(field, leaves) for field in fields])
+
+
+def check_plain(metadata: pq.FileMetaData, file: InputFile) -> None:
+    """Raises `NeedsSpark` where copying values as Arrow reads them could change what Spark reads."""
+    entries = metadata.metadata or {}
+    legacy_dates, legacy_int96 = _legacy_calendars(entries)
+    for leaf in map(metadata.schema.column, range(metadata.num_columns)):
+        logical = leaf.logical_type.type
+        if (legacy_dates and logical in ("DATE", "TIMESTAMP")) or (legacy_int96 and leaf.physical_type == "INT96"):
+            raise NeedsSpark(f"{file} was written with Spark's legacy calendar")
+        if logical not in _PLAIN_LOGICAL_TYPES:
+            raise NeedsSpark(f"the column {leaf.path} of {file} has the type {leaf.logical_type}")
+    if b'"variant"' in entries.get(SPARK_SCHEMA, b"") or "(Variant" in repr(metadata.schema):
+        raise NeedsSpark(f"{file} has a variant column")
+
+
+def find_key(schema: pa.Schema, key: Key, file: InputFile) -> tuple[tuple[int, ...], pa.DataType]:
+    """The places of the key's column and fields, and its type. Letter case counts only between two that match."""
+    path: list[int] = []
+    kind: pa.DataType = pa.struct(list(schema))
+    for part in split_name(str(key.column)):
+        names = [field.name for field in kind] if pa.types.is_struct(kind) else []
+        found = [index for index, name in enumerate(names) if name == part]
+        found = found or [index for index, name in enumerate(names) if name.lower() == part.lower()]
+        if len(found) != 1:
+            listed = ", ".join(f"`{name}`" if "." in name else name for name in (names or schema.names)[:300])
+            problem = "several columns named" if found else "no column"
+            raise DataError(f"{file} has {problem} {key.column}. Name one of: {listed}.")
+        path.append(found[0])
+        kind = kind.field(found[0]).type
+    return tuple(path), kind
+
+
+def check_same_type(key: Key, kind: pa.DataType, file: InputFile, usual: pa.DataType, other: InputFile) -> None:
+    # Timestamps of any unit are one type to Spark.
+    are_timestamps = pa.types.is_timestamp(kind) and pa.types.is_timestamp(usual)
+    if kind != usual and not (are_timestamps and bool(kind.tz) == bool(usual.tz)):
+        raise DataError(
+            f"The key {key.column} is {kind} in {file}, but {usual} in {other}. Rewrite the files with one type for it."
+        )
+
+
+def has_collation(spark_json: bytes | None, path: Sequence[int]) -> bool:
+    """Whether Spark's own record of the schema gives a collation to the column or field."""
+    if not spark_json or b"__COLLATIONS" not in spark_json:
+        return False
+    field: Any = {"type": json.loads(spark_json)}
+    for index in path:
+        if "fields" not in field["type"] or index >= len(field["type"]["fields"]):
+            return False
+        field = field["type"]["fields"][index]
+    return "__COLLATIONS" in field.get("metadata", {})
+
+
+def leaf_count(kind: pa.DataType) -> int:
+    return sum(leaf_count(kind.field(index).type) for index in range(kind.num_fields)) if kind.num_fields else 1
+
+
+def _legacy_calendars(entries: dict[bytes, bytes]) -> tuple[bool, bool]:
+    """For dates and timestamps, and for INT96. Spark compares versions as text too."""
+    version = entries.get(SPARK_VERSION)
+    if version is None:
+        return False, False
+    return (
+        version < b"3.0.0" or b"org.apache.spark.legacyDateTime" in entries,
+        version < b"3.1.0" or b"org.apache.spark.legacyINT96" in entries,
+    )
+
+
+def _retyped(field: pa.Field, leaves: Iterator[pq.ColumnSchema]) -> pa.Field:
+    kind = field.type
+    if pa.types.is_map(kind):
+        return field.with_type(pa.map_(_retyped(kind.key_field, leaves), _retyped(kind.item_field, leaves)))
+    if pa.types.is_list(kind):
+        return field.with_type(pa.list_(_retyped(kind.value_field, leaves)))
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct([_retyped(child, leaves) for child in kind]))
+    leaf = next(leaves)
+    return field.with_type(_RETYPED.get(leaf.physical_type, _RETYPED.get(leaf.logical_type.type, kind)))
