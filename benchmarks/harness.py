@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -78,3 +80,18 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
             "| " + " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row) + " |",
             flush=True,
         )
+
+
+def run_cases(usage: str, header: Sequence[str], cases: Sequence[Callable[[Path], Iterable[Sequence[object]]]]) -> None:
+    """Prints a table for each case that the command line picks. A case gets an empty folder, which goes afterwards."""
+    by_name = {case.__name__: case for case in cases}
+    parser = argparse.ArgumentParser(description=usage)
+    parser.add_argument("folder", type=Path, help="a new folder for the data")
+    parser.add_argument("--only", action="append", choices=by_name)
+    args = parser.parse_args()
+    for name in args.only or by_name:
+        args.folder.mkdir(parents=True)
+        try:
+            print_table(header, by_name[name](args.folder.resolve()))
+        finally:
+            shutil.rmtree(args.folder)

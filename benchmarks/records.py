@@ -1,11 +1,10 @@
 """TeraSort on one machine beside Spark SQL, DuckDB, PySpark's sortByKey and a plain copy. Every output is checked.
 
-usage: python benchmarks/records.py FOLDER [--size 4GB] [--only peers|rdd|formats|start]...
+usage: python benchmarks/records.py FOLDER [--only peers|rdd|formats|start]...
 """
 
 from __future__ import annotations
 
-import argparse
 import shutil
 import sys
 import zlib
@@ -15,12 +14,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from harness import Timing, print_table, tera, timed, warm
+from harness import Timing, run_cases, tera, timed, warm
 from record_peers import parts
 
 from partitioners.records.layout import FORMATS
-from partitioners.units import parse_size
 
+SIZE = "4GB"
 PEERS = [sys.executable, Path(__file__).with_name("record_peers.py")]
 HEADER = ["program", "job, s", "process, s", "job over ours", "process over ours"]
 IDLE_SPARK = "from pyspark import SparkContext; SparkContext('local[*]').stop(); print('{\"seconds\": 0}')"
@@ -85,9 +84,9 @@ def run_peer(name: str, source: Path, output: Path, expected: int, *options: obj
     return timing
 
 
-def peers(folder: Path, nbytes: int) -> Iterator[list[object]]:
+def peers(folder: Path) -> Iterator[list[object]]:
     data, table, output = folder / "data", folder / "table", folder / "output"
-    generated = tera("teragen", nbytes // 100, data)
+    generated = tera("teragen", SIZE, data)
     ours, validated = sort_and_validate(data, output)
     expected = digest_and_delete(output)
     yield row(f"terasort (largest partition {ours.result['largest_over_mean']:.2f} of the mean)", ours, ours)
@@ -101,23 +100,23 @@ def peers(folder: Path, nbytes: int) -> Iterator[list[object]]:
     shutil.rmtree(output)
     write_parquet(records(data), table)
     shutil.rmtree(data)
-    yield row("Spark SQL, tuned", run_peer("spark_sql", table, output, expected, max(2, nbytes // 64_000_000)), ours)
+    yield row("Spark SQL, tuned", run_peer("spark_sql", table, output, expected, 64), ours)
     yield row("DuckDB", run_peer("duckdb", table, output, expected), ours)
 
 
-def rdd(folder: Path, nbytes: int) -> Iterator[list[object]]:
+def rdd(folder: Path) -> Iterator[list[object]]:
     data, output = folder / "data", folder / "output"
-    tera("teragen", nbytes // 400, data)
+    tera("teragen", "1GB", data)
     ours, _ = sort_and_validate(data, output)
-    yield row("terasort, a quarter of the size", ours, ours)
+    yield row("terasort, 1 GB", ours, ours)
     yield row("PySpark sortByKey", run_peer("sort_by_key", data, output, digest_and_delete(output), 16), ours)
 
 
-def formats(folder: Path, nbytes: int) -> Iterator[list[object]]:
+def formats(folder: Path) -> Iterator[list[object]]:
     data, output, again = folder / "data", folder / "output", folder / "again"
     timings = []
     for name in FORMATS:
-        tera("teragen", nbytes // 100, data, "--format", name)
+        tera("teragen", SIZE, data, "--format", name)
         timings.append(sort_and_validate(data, output)[0])
         shutil.rmtree(data)
         yield row(f"{name} ({timings[-1].result['largest_over_mean']:.2f} of the mean)", timings[-1], timings[0])
@@ -128,7 +127,7 @@ def formats(folder: Path, nbytes: int) -> Iterator[list[object]]:
         shutil.rmtree(output)
 
 
-def start(folder: Path, nbytes: int) -> Iterator[list[object]]:
+def start(folder: Path) -> Iterator[list[object]]:
     data, output = folder / "data", folder / "output"
     generated = tera("teragen", "1MB", data)
     ours, validated = sort_and_validate(data, output)
@@ -139,15 +138,4 @@ def start(folder: Path, nbytes: int) -> Iterator[list[object]]:
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (peers, rdd, formats, start)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="a new folder for the data")
-    parser.add_argument("--size", type=parse_size, default="4GB")
-    parser.add_argument("--only", action="append", choices=cases)
-    args = parser.parse_args()
-    for name in args.only or cases:
-        args.folder.mkdir(parents=True)
-        try:
-            print_table(HEADER, cases[name](args.folder.resolve(), args.size))
-        finally:
-            shutil.rmtree(args.folder)
+    run_cases(__doc__, HEADER, [peers, rdd, formats, start])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+from dataclasses import replace
 
 from partitioners.cli import options, summaries
 from partitioners.cli.program import Job, Outcome, main
@@ -20,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_seed(parser)
     options.add_report(parser)
     group = parser.add_argument_group("planning")
+    group.add_argument("--split-size", type=options.size, metavar="SIZE", help="the input for each map task")
     group.add_argument("--plan", action="store_true", help="print the plan, and sort nothing")
     group.add_argument("--size", type=options.size, help="plan for this much input, in place of IN")
     group.add_argument("--nodes", type=options.count, metavar="N", help="plan for a cluster of this many nodes")
@@ -43,7 +45,9 @@ def run(job: Job, args: argparse.Namespace) -> Outcome:
 
     range_map = job.locate(args.range_map) if args.range_map is not None else None
     target = job.target(job.locate(args.output))
-    result = terasort(job.session, job.locate(args.input), target, args.partitions, range_map, args.seed)
+    result = terasort(
+        job.session, job.locate(args.input), target, args.partitions, range_map, args.seed, args.split_size
+    )
     return Outcome(result, summaries.sort_summary(result, job.seconds))
 
 
@@ -59,6 +63,7 @@ def _plan(job: Job | None, args: argparse.Namespace) -> Outcome:
         source = job.locate(args.input) if args.size is None else source
         range_map = job.locate(args.range_map) if args.range_map is not None else None
     plan = plan_terasort(source, resources, args.partitions, range_map)
+    plan = replace(plan, split_nbytes=args.split_size or plan.split_nbytes)
     return Outcome({"rows": plan.nbytes // RECORD_NBYTES, **plan.as_dict()}, str(plan))
 
 

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from partitioners.errors import UsageError
+
 Bytes = NDArray[np.uint8]
 Words = NDArray[np.uint64]
 Indices = NDArray[np.integer[Any]]
@@ -136,14 +138,21 @@ class VariableKeys(Keys):
 
 
 def as_keys(keys: Any) -> Keys:
-    """Takes `Keys`, a matrix of `uint8`, a NumPy array of `S` strings (at full width), or a sequence of bytes."""
+    """Takes `Keys`, a matrix of `uint8`, a NumPy array of `S` strings (at full width), or a list of bytes."""
     if isinstance(keys, Keys):
         return keys
     if isinstance(keys, np.ndarray) and keys.dtype.kind == "S":
         return FixedKeys(np.ascontiguousarray(keys).view(np.uint8).reshape(len(keys), keys.itemsize))
     if isinstance(keys, np.ndarray) and keys.ndim == 2 and keys.dtype == np.uint8:
         return FixedKeys(keys if keys.strides[1] == 1 else np.ascontiguousarray(keys))
-    return VariableKeys.from_list([key.encode() if isinstance(key, str) else key for key in keys])
+    listed = keys.tolist() if isinstance(keys, np.ndarray) else keys
+    # A tuple is likelier one key of several parts than several keys.
+    if not isinstance(listed, list) or not all(isinstance(key, (bytes, bytearray, str)) for key in listed):
+        raise UsageError(
+            f"A key must be bytes or a string, and several must be a list or array of those, not {keys!r:.60}. "
+            "For other keys, use the Range strategy."
+        )
+    return VariableKeys.from_list([key.encode() if isinstance(key, str) else key for key in listed])
 
 
 def concatenate_keys(parts: Sequence[Keys]) -> Keys:

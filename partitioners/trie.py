@@ -40,7 +40,7 @@ class RangePartitioner:
             if lower > upper:
                 raise UsageError(f"Boundary {index} is greater than the next: {lower!r} > {upper!r}. Sort them first.")
         self.num_partitions = len(self.boundaries) + 1
-        self.prefix: bytes = os.path.commonprefix(self.boundaries[:1] + self.boundaries[-1:]) or b""
+        self.prefix: bytes = os.path.commonprefix(self.boundaries[:1] + self.boundaries[-1:]) or b""  # noqa: RUF071
         self._levels: list[Words] = []
 
     def __eq__(self, other: object) -> bool:

@@ -39,3 +39,11 @@ def spark():
     )
     yield session
     session.stop()
+
+
+@pytest.fixture(scope="session")
+def session(spark):
+    """What the jobs call the library with."""
+    from partitioners.spark.session import Session
+
+    return Session(spark.sparkContext)

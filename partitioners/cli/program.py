@@ -71,7 +71,7 @@ def build_parser(name: str, module: ModuleType) -> argparse.ArgumentParser:
 
 def main(module: ModuleType) -> NoReturn:
     """Runs a job's file, which spark-submit or plain Python started."""
-    name = Path(module.__file__ or "").stem
+    name = Path(module.__file__ or "").stem.rstrip("_")
     if "PYSPARK_GATEWAY_PORT" not in os.environ:
         from partitioners.cli import tera
 

@@ -31,6 +31,10 @@ class Block(NamedTuple):
     def footprint(self) -> int:
         return self.nbytes + ROW_OVERHEAD_NBYTES * self.rows
 
+    @classmethod
+    def from_header(cls, header: bytes) -> Block:
+        return cls(*HEADER.unpack_from(header))
+
     def header(self) -> bytes:
         return HEADER.pack(*self[:4])
 

@@ -34,7 +34,7 @@ class Boundaries:
     @cached_property
     def _first_equal(self) -> Indices:
         """For each boundary, the first that has the same key."""
-        return self.partitioner(self.partitioner.boundaries).astype(np.int64)
+        return self.partitioner(list(self.partitioner.boundaries)).astype(np.int64)
 
     def assign(self, keys: Keys, row_marks: Sequence[int], position_marks: Sequence[float]) -> Indices:
         """Each row's partition. The marks say which position some rows are at, from row 0 to one past the last."""

@@ -31,6 +31,7 @@ class SortOptions:
     range_map: RangePartitioner | None = None  # strict boundaries, in place of a sample
     unique: bool = False  # keep only the first row of each key
     seed: int = DEFAULT_SEED
+    split_nbytes: int | None = None  # None lets the planner choose
 
     def partition_count(self) -> int | None:
         if self.range_map is None:
@@ -72,7 +73,7 @@ def sort_files(
     with phases.timing("plan"):
         pieces = cut_pieces(form, files)
         plan = plan_sort(session, form, pieces, options.partition_count())
-        splits = group_splits(pieces, plan.split_nbytes)
+        splits = group_splits(pieces, options.split_nbytes or plan.split_nbytes)
     with phases.timing("sample"):
         if options.range_map is not None:
             choice = Choice(Boundaries(options.range_map), 0, [])
@@ -119,6 +120,6 @@ def _check_nothing_lost(done: Exchanged, splits: int) -> None:
     if read != written or len(done.read) != splits:
         raise PartitionersError(
             f"The sort read {read[0]:,} rows of {read[1]:,} bytes from {len(done.read)} of {splits} splits, but wrote "
-            f"{written[0]:,} rows of {written[1]:,} bytes. Nothing was published. Check that the input does not change, "
-            "and run the job again."
+            f"{written[0]:,} rows of {written[1]:,} bytes. Nothing was published. Check that the input does not "
+            "change, and run the job again."
         )

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import os
 import re
-import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pyspark import Broadcast, SparkFiles
 
+from partitioners.formats.base import Format
 from partitioners.sorting.blocks import HEADER, Block, Tally, store
+from partitioners.sorting.boundaries import Boundaries
 from partitioners.sorting.mapper import Mapper
-from partitioners.sorting.planning import Split
+from partitioners.sorting.planning import Plan, Split
 from partitioners.sorting.reducer import Part, Reducer
+from partitioners.sorting.scratch import Scratch, make_scratch, spare_memory_nbytes
 from partitioners.spark import internals
 from partitioners.spark.tasks import scratch_folder
 
@@ -36,12 +35,24 @@ class Exchanged:
     parts: list[Part]
 
 
+@dataclass(frozen=True)
+class _SharedMapper:
+    """The boundaries are broadcast, so that a worker builds its trie once."""
+
+    form: Format[Any]
+    boundaries: Broadcast[Boundaries]
+    plan: Plan
+
+    def blocks(self, split: Split, tally: Tally) -> Iterator[tuple[int, Block]]:
+        return Mapper(self.form, self.boundaries.value, self.plan).blocks(split, tally)
+
+
 def exchange(session: Session, mapper: Mapper, reducer: Reducer, splits: Sequence[Split]) -> Exchanged:
-    shared = session.context.broadcast(mapper)
+    shared = _SharedMapper(mapper.form, session.context.broadcast(mapper.boundaries), mapper.plan)
     try:
-        return (_through_files if _needs_no_shuffle(session) else _through_shuffle)(session, shared, reducer, splits)
+        return (_through_scratch if _needs_no_shuffle(session) else _through_shuffle)(session, shared, reducer, splits)
     finally:
-        shared.unpersist()
+        shared.boundaries.unpersist()
 
 
 def _needs_no_shuffle(session: Session) -> bool:
@@ -52,23 +63,21 @@ def _needs_no_shuffle(session: Session) -> bool:
     return not wanted and re.fullmatch(r"local(\[[^,]*\])?", session.context.master) is not None
 
 
-def _through_shuffle(
-    session: Session, mapper: Broadcast[Mapper], reducer: Reducer, splits: Sequence[Split]
-) -> Exchanged:
+def _through_shuffle(session: Session, mapper: _SharedMapper, reducer: Reducer, splits: Sequence[Split]) -> Exchanged:
     inputs = [split.pieces[0].file.location for split in splits[:1]]
     sent = session.apply(partial(_send, mapper), session.distribute(splits, session.hosts(splits)), inputs)
-    shuffled = internals.shuffle_bytes(sent, mapper.value.plan.partitions)
+    shuffled = internals.shuffle_bytes(sent, mapper.plan.partitions)
     results = session.watch("sort", session.apply(partial(_receive, reducer), shuffled, [reducer.attempts]).collect)
     return Exchanged([tally for tallies, _ in results for tally in tallies], [part for _, part in results])
 
 
-def _send(mapper: Broadcast[Mapper], index: int, splits: Iterator[Split]) -> Iterator[tuple[int, bytes]]:
+def _send(mapper: _SharedMapper, index: int, splits: Iterator[Split]) -> Iterator[tuple[int, bytes]]:
     for split in splits:
         tally = Tally()
-        for partition, block in mapper.value.blocks(split, tally):
+        for partition, block in mapper.blocks(split, tally):
             yield partition, b"".join((block.header(), block.content or b""))
         # The tally travels with the blocks, so it is from the attempt that Spark counted, and from that one only.
-        yield index % mapper.value.plan.partitions, HEADER.pack(tally.skipped, _TALLY, tally.rows, tally.nbytes)
+        yield index % mapper.plan.partitions, HEADER.pack(tally.skipped, _TALLY, tally.rows, tally.nbytes)
 
 
 def _receive(reducer: Reducer, partition: int, messages: Iterator[bytes]) -> Iterator[tuple[list[Tally], Part]]:
@@ -78,7 +87,7 @@ def _receive(reducer: Reducer, partition: int, messages: Iterator[bytes]) -> Ite
     footprint = 0
     with tempfile.TemporaryFile(dir=scratch_folder()) as overflow:
         for message in messages:
-            block = Block(*HEADER.unpack_from(message), content=memoryview(message)[HEADER.size :])  # type: ignore[misc]
+            block = Block.from_header(message)._replace(content=memoryview(message)[HEADER.size :])
             if block.sequence == _TALLY:
                 tallies.append(Tally(block.rows, block.nbytes, skipped=block.split))
                 continue
@@ -88,40 +97,24 @@ def _receive(reducer: Reducer, partition: int, messages: Iterator[bytes]) -> Ite
         yield tallies, reducer.write(partition, blocks, started)
 
 
-def _through_files(session: Session, mapper: Broadcast[Mapper], reducer: Reducer, splits: Sequence[Split]) -> Exchanged:
+def _through_scratch(session: Session, mapper: _SharedMapper, reducer: Reducer, splits: Sequence[Split]) -> Exchanged:
+    plan = mapper.plan
+    # Whoever states a memory budget wants the job to keep to it.
+    memory_nbytes = spare_memory_nbytes() if session.worker_nbytes is None else 0
     # The driver's own folder lies in one of Spark's local directories, and goes when the application does.
-    folder = tempfile.mkdtemp(prefix="blocks-", dir=SparkFiles.getRootDirectory())
-    try:
-        read = session.map("partition", partial(_append, mapper, folder), splits)
-        parts = session.map("sort", partial(_collect, reducer, folder), range(mapper.value.plan.partitions))
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-    return Exchanged(read, parts)
+    with make_scratch(SparkFiles.getRootDirectory(), plan.partitions, plan.nbytes, memory_nbytes) as scratch:
+        read = session.map("partition", partial(_append, mapper, scratch), splits)
+        return Exchanged(read, session.map("sort", partial(_take, reducer, scratch), range(plan.partitions)))
 
 
-def _append(mapper: Broadcast[Mapper], folder: str, split: Split) -> Tally:
-    """Each worker has one file a partition, so that a partition's space is free as soon as it is sorted."""
+def _append(mapper: _SharedMapper, scratch: Scratch, split: Split) -> Tally:
     tally = Tally()
-    made = set()
-    for partition, block in mapper.value.blocks(split, tally):
-        if partition not in made:
-            Path(folder, str(partition)).mkdir(exist_ok=True)
-            made.add(partition)
-        with open(f"{folder}/{partition}/{os.getpid()}", "ab") as file:
-            file.write(block.header())
-            file.write(block.content or b"")
+    for partition, block in mapper.blocks(split, tally):
+        scratch.append(partition, block)
     return tally
 
 
-def _collect(reducer: Reducer, folder: str, partition: int) -> Part:
+def _take(reducer: Reducer, scratch: Scratch, partition: int) -> Part:
     started = time.monotonic()
-    blocks = []
-    with ExitStack() as stack:
-        for path in Path(folder, str(partition)).glob("*"):
-            file = stack.enter_context(open(path, "rb", buffering=0))
-            path.unlink()
-            offset = 0
-            while header := os.pread(file.fileno(), HEADER.size, offset):
-                blocks.append(Block(*HEADER.unpack(header), file=file, offset=offset + HEADER.size))  # type: ignore[misc]
-                offset += HEADER.size + blocks[-1].nbytes
+    with scratch.taken(partition) as blocks:
         return reducer.write(partition, blocks, started)

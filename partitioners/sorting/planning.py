@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from partitioners.formats.base import Format, Piece
@@ -138,4 +139,4 @@ def group_splits(pieces: Sequence[Piece], split_nbytes: int) -> list[Split]:
         firsts.setdefault((before + cost // 2) * count // total, index)
         before += cost
     edges = [*firsts.values(), len(pieces)]
-    return [Split(first, pieces[first:end]) for first, end in zip(edges, edges[1:], strict=False)]
+    return [Split(first, pieces[first:end]) for first, end in pairwise(edges)]

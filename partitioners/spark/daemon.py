@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def _is_slow_and_needless(entry: str) -> bool:
-    """Python compiles what it imports from an archive anew each time, and pip's PySpark lies unpacked around its own."""
+    """Python compiles what it imports from an archive each time, and pip unpacks PySpark around its archive."""
     path = Path(entry)
     if path.name == "pyspark.zip" and len(path.parents) > 3:
         return (path.parents[2] / "__init__.py").exists() and str(path.parents[3]) in sys.path

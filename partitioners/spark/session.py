@@ -126,7 +126,7 @@ class Session:
         from tqdm import tqdm
 
         tracker = self.context.statusTracker()
-        is_terminal = sys.stderr.isatty()
+        is_terminal, logged = sys.stderr.isatty(), None
         layout = "{l_bar}{bar}| {n}/{total} tasks"
         with tqdm(desc=label, total=1, leave=False, bar_format=layout, disable=not is_terminal) as bar:
             while not outcome.done():
@@ -136,6 +136,7 @@ class Session:
                 bar.n = min(bar.total, sum(stage.numCompletedTasks for stage in stages))
                 if is_terminal:
                     bar.refresh()
-                else:
+                elif bar.n != logged:
+                    logged = bar.n
                     print(f"{label}: {bar.n}/{bar.total} tasks", file=sys.stderr, flush=True)
                 wait([outcome], 0.5 if is_terminal else 5.0)

@@ -88,6 +88,11 @@ def explain_failure(trace: str) -> PartitionersError:
     """Our own error out of the trace of a failed Spark job, or else Spark's reason without its stack."""
     if marks := re.findall(_MARK + r"([0-9a-f]+)\]", trace):
         return _unpack(marks[-1])
+    if missing := re.search(r"ModuleNotFoundError: No module named '([\w.]+)'", trace):
+        return PartitionersError(
+            f"The executors' Python cannot import {missing[1]}. Install partitioners on every node, or pack it with "
+            "scripts/pack and pass the archive as --environment."
+        )
     lines = [line for line in trace.splitlines() if line.strip() and not line[0].isspace()]
     noise = ("An error occurred while calling", "Traceback", "Driver stacktrace")
     reasons = dict.fromkeys(line.removeprefix(": ")[:500] for line in lines if not line.startswith(noise))

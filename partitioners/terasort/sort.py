@@ -25,10 +25,11 @@ def terasort(
     partitions: int | None = None,
     range_map: Location | None = None,
     seed: int = DEFAULT_SEED,
+    split_nbytes: int | None = None,
 ) -> dict[str, Any]:
     """Stable. With `range_map` a key equal to boundary i is in part i; without, a heavy key may span parts."""
     files = list_files(source)
-    options = SortOptions(partitions, read_partition_file(range_map) if range_map else None, seed=seed)
+    options = SortOptions(partitions, read_partition_file(range_map) if range_map else None, False, seed, split_nbytes)
     generated = manifest_of(files)
     inputs = [source, *(file.location for file in files), *filter(None, [range_map])]
     with publishing(target, inputs) as stage:

@@ -1,0 +1,103 @@
+"""How the sort holds up under skew, little memory, growth, small files and many blocks. Every output is validated.
+
+usage: python benchmarks/scale.py FOLDER [--only skew|memory|growth|files|blocks]...
+"""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from harness import Timing, run_cases, tera, timed, warm
+from skews import SKEWS, uniform
+
+PEERS = [sys.executable, Path(__file__).with_name("record_peers.py")]
+THROUGH_SHUFFLE = ("--conf", "spark.partitioners.alwaysShuffle=true")
+HEADER = ["case", "job, s", "over the first", "largest over mean", "worker's peak, MB", "note"]
+
+
+def sort(data: Path, *options: object, against_input: bool = False) -> Timing:
+    output = data.with_name("sorted")
+    timing = tera("terasort", warm(data), output, *options)
+    tera("teravalidate", output, *(["--input", data] if against_input else []))
+    shutil.rmtree(output)
+    return timing
+
+
+def row(name: str, timing: Timing, first: Timing, note: str = "") -> list[object]:
+    figures = timing.result["largest_over_mean"], timing.result["peak_worker_bytes"] // 10**6
+    return [name, timing.job_seconds, timing.job_seconds / first.job_seconds, *figures, note]
+
+
+def write_records(folder: Path, keys: np.ndarray, files: int) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for index, rows in enumerate(np.array_split(np.arange(len(keys)), files)):
+        records = np.zeros((len(rows), 100), np.uint8)
+        records[:, :10] = keys[rows]
+        records[:, 10:18] = rows.astype(">u8").view(np.uint8).reshape(-1, 8)
+        records.tofile(folder / f"part-{index:05d}")
+    return folder
+
+
+def skew(folder: Path) -> Iterator[list[object]]:
+    first = None
+    for name, keys in {"uniform, 1 GB": uniform, **SKEWS}.items():
+        timing = sort(write_records(folder / "data", keys(10**7), 8), against_input=True)
+        first = first or timing
+        yield row(name, timing, first)
+
+
+def memory(folder: Path) -> Iterator[list[object]]:
+    tera("teragen", "10GB", folder / "data")
+    usual = sort(folder / "data", "--master", "local[1]")
+    yield row("10 GB, the usual plan on one core", usual, usual)
+    yield row(
+        "one partition, 512 MB",
+        sort(folder / "data", "--master", "local[1]", "--partitions", 1, "--memory", "512MB"),
+        usual,
+    )
+
+
+def growth(folder: Path) -> Iterator[list[object]]:
+    first = None
+    for size in (1, 4, 10):
+        tera("teragen", f"{size}GB", folder / "data", "--overwrite")
+        copy = timed([*PEERS, "copy", warm(folder / "data"), folder / "copy"]).job_seconds
+        shutil.rmtree(folder / "copy")
+        timing = sort(folder / "data")
+        first = first or timing
+        yield row(
+            f"{size} GB", timing, first, f"{timing.job_seconds / size:.2f} s a GB; a plain copy {copy / size:.2f}"
+        )
+
+
+def files(folder: Path) -> Iterator[list[object]]:
+    few, many = (
+        sort(write_records(folder / "data", uniform(10**7), count), against_input=True) for count in (8, 20_000)
+    )
+    yield row("1 GB in 8 files", few, few)
+    yield row("in 20,000", many, few, f"{(many.job_seconds - few.job_seconds) / 20_000 * 1e6:.0f} us a file")
+
+
+def blocks(folder: Path) -> Iterator[list[object]]:
+    """Through Spark's shuffle on little data, so that what is left is the cost of tasks and of blocks."""
+
+    def run(splits: int, partitions: int) -> Timing:
+        options = ("--partitions", partitions, "--split-size", 10**9 // splits, *THROUGH_SHUFFLE)
+        return sort(folder / "data", *options)
+
+    tera("teragen", "1GB", folder / "data", "--partitions", 1000)
+    few, tall, full = run(10, 10), run(10, 1000), run(1000, 1000)
+    task = (tall.job_seconds - few.job_seconds) / 990
+    block = (full.job_seconds - tall.job_seconds - 990 * task) / 990_000
+    yield row("1 GB, 10 splits, 10 partitions", few, few)
+    yield row("10 splits, 1,000 partitions", tall, few, f"{task * 1e3:.1f} ms a task")
+    yield row("1,000 splits, 1,000 partitions", full, few, f"{block * 1e6:.0f} us a block and its fetch")
+
+
+if __name__ == "__main__":
+    run_cases(__doc__, HEADER, [skew, memory, growth, files, blocks])
