@@ -13,10 +13,10 @@
 
   <!-- Containers are placed by memory alone, as is YARN's default, and killed when they use more than they asked for. -->
   <property><name>yarn.nodemanager.resource.memory-mb</name><value>@worker_megabytes@</value></property>
-  <property><name>yarn.nodemanager.resource.cpu-vcores</name><value>@cores@</value></property>
+  <property><name>yarn.nodemanager.resource.cpu-vcores</name><value>@vcores@</value></property>
   <property><name>yarn.scheduler.minimum-allocation-mb</name><value>128</value></property>
   <property><name>yarn.scheduler.maximum-allocation-mb</name><value>@worker_megabytes@</value></property>
-  <property><name>yarn.scheduler.maximum-allocation-vcores</name><value>@cores@</value></property>
+  <property><name>yarn.scheduler.maximum-allocation-vcores</name><value>@vcores@</value></property>
   <property><name>yarn.nodemanager.pmem-check-enabled</name><value>true</value></property>
   <property><name>yarn.nodemanager.vmem-check-enabled</name><value>false</value></property>
   <property><name>yarn.nodemanager.resource-monitor.interval-ms</name><value>1000</value></property>

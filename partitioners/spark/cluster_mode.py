@@ -130,3 +130,17 @@ def yarn_client() -> Any:
 def _kill(application: str) -> None:
     ids = internals.java_class("org.apache.hadoop.yarn.api.records.ApplicationId")
     yarn_client().killApplication(ids.fromString(application))
+
+
+def tagged_applications(client: Any, tag: str) -> list[Any]:
+    tags = internals.java_class("java.util.Collections").singleton(tag)
+    return list(client.getApplications(None, None, tags))
+
+
+def why_yarn_ended(tag: str) -> str | None:
+    """YARN's reason for ending the application with this tag, without its stack."""
+    with suppress(Py4JError, OSError):
+        for report in tagged_applications(yarn_client(), tag):
+            if lines := [line[:500] for line in report.getDiagnostics().splitlines() if line[:1].strip()]:
+                return "\n".join([f"YARN ended {report.getApplicationId().toString()}:", *lines[:5]])
+    return None

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import shlex
 import signal
 import sys
 import tempfile
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -17,7 +19,7 @@ from pyspark.errors import PySparkException
 
 from partitioners.errors import PartitionersError
 from partitioners.spark import internals
-from partitioners.spark.cluster_mode import keep_transcript
+from partitioners.spark.cluster_mode import keep_transcript, why_yarn_ended
 from partitioners.spark.resources import container_settings, is_local
 from partitioners.spark.session import Session
 from partitioners.spark.tasks import explain_failure
@@ -26,7 +28,8 @@ from partitioners.spark.tasks import explain_failure
 _DEFAULTS = {"spark.ui.showConsoleProgress": "false", "spark.driver.maxResultSize": "4g"}
 # No other machine takes part, so nothing listens beyond loopback.
 _LOCAL = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1", "spark.ui.enabled": "false"}
-_LOCAL["spark.python.daemon.module"] = "partitioners.spark.daemon"
+# Locally and on YARN, a worker can import this package from its start.
+_QUICK_WORKERS = {"spark.python.daemon.module": "partitioners.spark.daemon"}
 # Blocks are large and opaque. Compressing them, or copying them once more to merge files, only costs time.
 _BLOCK_SHUFFLE = {
     "spark.shuffle.compress": "false",
@@ -34,6 +37,8 @@ _BLOCK_SHUFFLE = {
     "spark.shuffle.sort.bypassMergeThreshold": "0",
     "spark.shuffle.file.buffer": "1m",
     "spark.shuffle.unsafe.file.output.buffer": "1m",
+    "spark.shuffle.checksum.enabled": "false",  # read only to explain why decompressing failed
+    "spark.buffer.size": "1048576",  # of the sockets between the JVM and Python
 }
 
 
@@ -72,11 +77,15 @@ def application(
     conf = SparkConf().setAll(list(settings.items()))
     given = dict(conf.getAll())
     defaults = _DEFAULTS | (_BLOCK_SHUFFLE if shuffles_blocks else {})
-    if not is_local(given.get("spark.master", "local")):
-        defaults |= container_settings(given, worker_nbytes)
-    else:
-        defaults |= _LOCAL
+    master, tag = given.get("spark.master", "local"), None
+    if is_local(master):
+        defaults |= _LOCAL | _QUICK_WORKERS
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    else:
+        defaults |= container_settings(given, worker_nbytes) | (_QUICK_WORKERS if master == "yarn" else {})
+    if master == "yarn" and given.get("spark.submit.deployMode") != "cluster":
+        tag = f"tera-{uuid.uuid4().hex[:12]}"
+        conf.set("spark.yarn.tags", ",".join(filter(None, [given.get("spark.yarn.tags"), tag])))
     conf.setAll([(key, value) for key, value in defaults.items() if key not in given])
     if given.get("spark.app.name", "pyspark-shell").endswith(("pyspark-shell", ".py")):
         conf.setAppName(name)
@@ -91,7 +100,12 @@ def application(
             for stop_signal in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(stop_signal, signal.default_int_handler)
             yield Session(context, worker_nbytes, progress=True)
-        except (Py4JError, PySparkException) as error:
+        except (Py4JError, PySparkException, PartitionersError) as error:
+            # All that Spark says when YARN ends the application is that it was shut down.
+            if tag and re.search("shut down|stopped", str(error)) and (reason := why_yarn_ended(tag)):
+                raise PartitionersError(reason) from error
+            if isinstance(error, PartitionersError):
+                raise
             raise explain_failure(str(error)) from error
 
 

@@ -15,6 +15,8 @@ LEAST_WORKER_NBYTES = 192 * MIB
 USUAL_WORKER_NBYTES = 512 * MIB
 _LOCAL_WORKER_NBYTES = GIB
 _JVM_OFF_HEAP_NBYTES = 384 * MIB  # Spark's own least overhead, which assumes no Python
+_UNLIMITED = 2**31 - 1
+_ASSUMED_EXECUTORS = 16  # where dynamic allocation has no limit
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,8 @@ class Resources:
         if self.worker_nbytes < LEAST_WORKER_NBYTES:
             raise UsageError(
                 f"Each Python worker would have {format_size(max(0, self.worker_nbytes))} of memory, and needs "
-                f"{format_size(LEAST_WORKER_NBYTES)}. Raise --memory or spark.executor.memoryOverhead, or use fewer cores."
+                f"{format_size(LEAST_WORKER_NBYTES)}. Raise --memory or spark.executor.memoryOverhead, or use fewer "
+                "cores."
             )
 
 
@@ -55,6 +58,11 @@ def measure_resources(conf: Mapping[str, str], parallelism: int, worker_nbytes: 
     per_executor = _slots_per_executor(conf)
     # Executors may not have registered yet, so the settings say more than Spark's count does.
     executors = int(conf.get("spark.executor.instances", 0))
+    if conf.get("spark.dynamicAllocation.enabled", "").lower() == "true":
+        # Spark asks for executors as tasks wait, so a plan for few would never get more.
+        most = int(conf.get("spark.dynamicAllocation.maxExecutors", _UNLIMITED))
+        least = max(int(conf.get(f"spark.dynamicAllocation.{key}Executors", 0)) for key in ("min", "initial"))
+        executors = most if most < _UNLIMITED else max(executors, least, _ASSUMED_EXECUTORS)
     heap = _mebibytes(conf.get("spark.executor.memory", "1g"))
     overhead = max(_JVM_OFF_HEAP_NBYTES, int(heap * float(conf.get("spark.executor.memoryOverheadFactor", 0.1))))
     if "spark.executor.memoryOverhead" in conf:

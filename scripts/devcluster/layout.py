@@ -16,7 +16,7 @@ from .tools import CHECKOUT
 
 _TEMPLATES = CHECKOUT / "conf" / "hadoop"
 _OVERLAYS = ("failover", "kerberos", "kms", "mapreduce")
-_VARIABLE = re.compile(r"@(port\.[\w-]+|home|workers|worker_megabytes|cores|classpath|java_options)@")
+_VARIABLE = re.compile(r"@(port\.[\w-]+|home|workers|worker_megabytes|vcores|classpath|java_options)@")
 # Hadoop reads a setting from any of its files, but other tools look where it is usually kept.
 _FILE_BY_PREFIX = {
     "yarn.scheduler.capacity.": "capacity-scheduler",
@@ -72,7 +72,12 @@ def read_settings(*files: Path) -> dict[str, str]:
 def write_hadoop_files(
     folder: Path, layout: Layout, ports: Ports, values: Mapping[str, str], overrides: Mapping[str, str]
 ) -> None:
-    known = {"workers": layout.workers, "worker_megabytes": layout.worker_megabytes, "cores": os.cpu_count(), **values}
+    known = {
+        "workers": layout.workers,
+        "worker_megabytes": layout.worker_megabytes,
+        "vcores": 2 * (os.cpu_count() or 1),
+        **values,
+    }
 
     def fill(variable: re.Match[str]) -> str:
         name = variable[1]

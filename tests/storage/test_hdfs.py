@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import requests
 
 from partitioners.errors import UsageError
 from partitioners.formats.base import Piece
@@ -31,11 +30,6 @@ def folder_on(cluster, scheme, path, settings=None, **options):
     folder = locate(getattr(cluster, scheme) + path, cluster.settings() | (settings or {}), **options)
     folder.make_folder()
     return folder
-
-
-def ask(cluster, operation, location):
-    url = f"http://localhost:{cluster.ports['nn1-http']}/webhdfs/v1{location.path}"
-    return requests.get(url, {"op": operation, "user.name": cluster.user}, timeout=30).json()
 
 
 def write_with_a_break(location, interrupt, at):
@@ -65,7 +59,7 @@ def frozen(cluster, daemon):
 def test_new_files_follow_the_settings(cluster, hdfs_path, scheme, settings, expected):
     file = folder_on(cluster, scheme, hdfs_path, settings) / "file"
     file.write_bytes(b"x")
-    status = ask(cluster, "GETFILESTATUS", file)["FileStatus"]
+    status = cluster.ask_namenode("GETFILESTATUS", file.path)["FileStatus"]
     assert (status["replication"], status["blockSize"], status["permission"]) == expected
 
 
@@ -82,7 +76,7 @@ def test_the_jvm_leaves_replication_to_a_cluster_that_it_has_no_files_for(cluste
     file = locate_for_tasks(spark.sparkContext, f"{cluster.hdfs}{hdfs_path}/file")
     file.parent.make_folder()
     file.write_bytes(b"x")
-    assert ask(cluster, "GETFILESTATUS", file)["FileStatus"]["replication"] == 2
+    assert cluster.ask_namenode("GETFILESTATUS", file.path)["FileStatus"]["replication"] == 2
 
 
 def test_spark_takes_schemes_that_our_reader_does_not(spark, tmp_path):
@@ -102,7 +96,7 @@ def test_finds_the_hosts_of_each_block(cluster, hdfs_path, spark, tmp_path):
     (folder / "small").write_bytes(b"x")
     large, small = list_files(folder)
     local = replace(large, location=locate(str(tmp_path), {}))
-    blocks = ask(cluster, "GETFILEBLOCKLOCATIONS", large.location)["BlockLocations"]["BlockLocation"]
+    blocks = cluster.ask_namenode("GETFILEBLOCKLOCATIONS", large.location.path)["BlockLocations"]["BlockLocation"]
     pieces = [Piece(large, 0, 0, 0, block["offset"] + edge) for block in blocks for edge in (0, block["length"] - 1)]
 
     hosts = preferred_hosts(spark.sparkContext, [*pieces, Piece(small, 0, 1, 1, 0), Piece(local, 0, 1, 1, 0)])
