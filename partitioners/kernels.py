@@ -34,7 +34,7 @@ def stable_order(keys: Keys) -> Indices:
         packed <<= np.uint64(place_bits)
         packed |= order.view(np.uint64) if tied is None else np.arange(len(packed), dtype=np.uint64)
         packed.sort()
-        places = (packed & np.uint64((1 << place_bits) - 1)).view(np.int64)
+        places: Indices = (packed & np.uint64((1 << place_bits) - 1)).view(np.int64)
         if rows is None:
             rows = order = places
         else:
@@ -119,7 +119,7 @@ def compare_neighbours(keys: Keys, order: Indices | None = None) -> NDArray[np.i
         before, after = (pairs, pairs + 1) if order is None else (order[pairs], order[pairs + 1])
         if len(pairs) < _FEW_KEYS or offset > _DEEPEST_NBYTES:
             for pair, left, right in zip(
-                pairs, map(keys.__getitem__, before), map(keys.__getitem__, after), strict=True
+                pairs, map(keys.__getitem__, before.tolist()), map(keys.__getitem__, after.tolist()), strict=True
             ):
                 signs[pair] = (right > left) - (right < left)
             return signs

@@ -100,7 +100,7 @@ class VariableKeys(Keys):
         if not len(array):
             return cls.from_list([])
         _, offset_buffer, data = array.buffers()
-        offset_type = np.int64 if str(array.type).startswith("large") else np.int32
+        offset_type: Any = np.int64 if str(array.type).startswith("large") else np.int32
         offsets = np.frombuffer(offset_buffer, offset_type, array.offset + len(array) + 1)[array.offset :]
         return cls(np.frombuffer(data or b"", np.uint8), offsets[:-1], np.diff(offsets))
 

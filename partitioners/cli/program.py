@@ -103,6 +103,8 @@ def _execute(name: str, module: ModuleType, args: argparse.Namespace, start_jvm:
     # Only Spark knows where a bare --result path points.
     if outcome and args.result is None:
         return _report(name, args, outcome, _result(name, outcome, started))
+    if getattr(args, "page", None) is not None:
+        from partitioners.report.page import render_page  # refuses now if the plotting library is missing
     start_jvm()
     from partitioners.spark.launch import application
 
@@ -112,8 +114,6 @@ def _execute(name: str, module: ModuleType, args: argparse.Namespace, start_jvm:
         result_file = _side_file(job, "--result", args.result, b'{"job": ')
         try:
             page_file = _side_file(job, "--report", getattr(args, "page", None), b"<!doctype html>")
-            if page_file:
-                from partitioners.report.page import render_page  # refuses now if the plotting library is missing
             outcome = outcome or module.run(job, args)
         except (PartitionersError, OSError) as error:
             # In cluster mode the file is how the reason reaches whoever submitted the job.

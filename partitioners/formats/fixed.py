@@ -50,7 +50,7 @@ class FixedFormat(Format[Bytes]):
         with piece.file.location.open() as stream:
             for batch in range(batches):
                 start, end = total * batch // batches, total * (batch + 1) // batches
-                yield Batch(self._read_runs(stream, piece, np.array([start]), end - start), end / total)
+                yield Batch(self._read_runs(stream, piece, [start], end - start), end / total)
 
     def sample(self, piece: Piece, count: int, runs: int, random: np.random.Generator) -> Iterator[Sample]:
         total = piece.end - piece.start
@@ -61,18 +61,19 @@ class FixedFormat(Format[Bytes]):
             return
         starts = spread_indices(total // run_rows, runs, random) * run_rows
         with piece.file.location.open() as stream:
-            for some in np.array_split(starts, -(-runs * run_rows * self.record_nbytes // _SAMPLE_BATCH_NBYTES)):
+            step = max(1, _SAMPLE_BATCH_NBYTES // (run_rows * self.record_nbytes))
+            for some in (starts[first : first + step] for first in range(0, runs, step)):
                 places = (some[:, None] + np.arange(run_rows)).ravel()
-                keys = self.keys(self._read_runs(stream, piece, some, run_rows)).take(np.arange(len(places)))
+                keys = self.keys(self._read_runs(stream, piece, some.tolist(), run_rows)).take(np.arange(len(places)))
                 rows = np.full(len(places), total / (runs * run_rows))
                 yield Sample(keys, (places + 0.5) / total, rows, rows * self.record_nbytes)
 
-    def _read_runs(self, stream: BinaryIO, piece: Piece, starts: Indices, run_rows: int) -> Bytes:
+    def _read_runs(self, stream: BinaryIO, piece: Piece, starts: Sequence[int], run_rows: int) -> Bytes:
         runs = np.empty((len(starts), run_rows * self.record_nbytes), np.uint8)
-        for start, run in zip(starts.tolist(), runs, strict=True):
-            read_exactly(stream, (piece.start + start) * self.record_nbytes, run, piece.file)
+        for run, start in enumerate(starts):
+            read_exactly(stream, (piece.start + start) * self.record_nbytes, runs[run], piece.file)
         rows = runs.reshape(-1, self.record_nbytes)
-        self.check(rows, piece.file, lambda row: piece.start + int(starts[row // run_rows]) + row % run_rows)
+        self.check(rows, piece.file, lambda row: piece.start + starts[row // run_rows] + row % run_rows)
         return rows
 
     def check(self, rows: Bytes, file: InputFile, record_number: Callable[[int], int]) -> None:

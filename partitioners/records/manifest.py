@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from partitioners.errors import DataError
 from partitioners.storage.base import Location
-from partitioners.storage.listing import InputFile
+from partitioners.storage.listing import InputFile, by_folder
 
 MANIFEST_NAME = "_manifest.json"
 _VERSION = 1
@@ -65,14 +65,12 @@ class Manifest:
 
 def manifest_of(files: Sequence[InputFile]) -> Manifest | None:
     """What the manifests beside these files say of just these files, if they cover them exactly."""
-    names_by_folder: dict[Location, set[str]] = {}
-    for file in files:
-        names_by_folder.setdefault(file.location.parent, set()).add(file.location.name)
     formats, contents = set(), []
-    for folder, names in names_by_folder.items():
+    for folder, some in by_folder(files).items():
         manifest = Manifest.read(folder)
         if manifest is None:
             return None
+        names = {file.location.name for file in some}
         covered = [content for content in manifest.contents if names.issuperset(content.files)]
         if names != {name for content in covered for name in content.files}:
             return None

@@ -60,7 +60,7 @@ def _needs_no_shuffle(session: Session) -> bool:
     wanted = any(
         session.conf.get(key, "").lower() == "true" for key in (SHUFFLE_SETTING, "spark.io.encryption.enabled")
     )
-    return not wanted and re.fullmatch(r"local(\[[^,]*\])?", session.context.master) is not None
+    return not wanted and re.fullmatch(r"local(\[[^,]*\])?", session.conf["spark.master"]) is not None
 
 
 def _through_shuffle(session: Session, mapper: _SharedMapper, reducer: Reducer, splits: Sequence[Split]) -> Exchanged:

@@ -56,6 +56,8 @@ def sample_input(
     count = sample_size(partitions)
     affordable = min(sum(piece.nbytes for piece in pieces) // seeks.nbytes, _MOST_RUNS_PER_PARTITION * partitions)
     runs = min(count, max(seeks.trivial, affordable, _FEWEST_RUNS_PER_PARTITION * partitions))
+    # Where files are tiny, each run opens one, which costs several seeks.
+    runs = max(min(runs, runs * runs // len(pieces)), runs // 4, min(runs, _FEWEST_RUNS_PER_PARTITION * partitions))
     draws = _allot(pieces, count, runs, np.random.default_rng(seed))
     on_driver = form.samples_cheaply and runs <= seeks.most_on_driver
     step = -(-len(draws) // (seeks.threads if on_driver else session.resources.slots))

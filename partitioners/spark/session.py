@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from py4j.protocol import Py4JError
 from pyspark import RDD, SparkContext
+from pyspark.errors import PySparkException
 
 from partitioners.spark import internals
 from partitioners.spark.hadoop import locate_for_tasks
@@ -37,7 +38,7 @@ class Session:
         self.context = context
         self.worker_nbytes = worker_nbytes
         self.progress = progress
-        self.is_local = is_local(context.master)
+        self.is_local = is_local(context.master or "")
 
     @cached_property
     def conf(self) -> dict[str, str]:
@@ -111,7 +112,7 @@ class Session:
         try:
             self._show_progress(label, group, outcome)
             return outcome.result()
-        except Py4JError as error:
+        except (Py4JError, PySparkException) as error:
             raise explain_failure(str(error)) from error
         except KeyboardInterrupt:
             with suppress(Py4JError, OSError):

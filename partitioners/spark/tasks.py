@@ -11,7 +11,7 @@ import socket
 import sys
 import uuid
 import zipimport
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -31,7 +31,7 @@ class Task:
     function: Callable[[int, Iterator[Any]], Iterator[Any]]
     shared: Sequence[Location] = ()
 
-    def __call__(self, index: int, items: Iterator[Any]) -> Iterator[Any]:
+    def __call__(self, index: int, items: Iterable[Any]) -> Iterator[Any]:
         _prepare_worker()
         with _reporting_errors():
             for location in self.shared:
@@ -40,7 +40,7 @@ class Task:
                         f"The executor on {socket.gethostname()} cannot see {location}. A file: path must be on a "
                         "mount that every node shares. Use an hdfs:// path, or run on one machine."
                     )
-            yield from self.function(index, items)
+            yield from self.function(index, iter(items))
 
 
 def attempt_name(part_name: str) -> str:

@@ -84,12 +84,17 @@ def _glob(pattern: Location) -> Iterator[Entry]:
                     yield child
 
 
+def by_folder(files: Sequence[InputFile]) -> dict[Location, list[InputFile]]:
+    """The files of one listing, by the folder that holds them."""
+    groups: dict[str, list[InputFile]] = {}
+    for file in files:
+        groups.setdefault(file.location.path.rpartition("/")[0], []).append(file)
+    return {some[0].location.parent: some for some in groups.values()}
+
+
 def check_unchanged(files: Sequence[InputFile]) -> None:
     """Raises `DataError` for a file that is not as it was listed. One call a folder spares the NameNode."""
-    by_folder: dict[Location, list[InputFile]] = {}
-    for file in files:
-        by_folder.setdefault(file.location.parent, []).append(file)
-    for folder, some in by_folder.items():
+    for folder, some in by_folder(files).items():
         listed = folder.children() if len(some) > 8 and folder.stat() else []
         now = {entry.path: (entry.size, entry.modified_ns) for entry in listed}
         for file in some:

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import PurePosixPath
 
 from partitioners.errors import StorageError, UsageError
@@ -120,8 +121,17 @@ def _refuse_overlap(output: Location, inputs: Sequence[Location]) -> None:
     ):
         raise UsageError(f"The output {output} is or holds the current or the root folder. Name a folder of its own.")
     inside, around = output.path + "/", {str(parent) for parent in path.parents}
+    resolved_folder = cache(os.path.realpath)
     for given in inputs:
-        for source in {given, _resolved(given)}:
+        real_path = given.path
+        if isinstance(given.storage, LocalStorage):
+            folder, name = os.path.split(given.path)
+            real_path = (
+                os.path.realpath(real_path)
+                if os.path.islink(real_path)
+                else os.path.join(resolved_folder(folder), name)
+            )
+        for source in [given] if real_path == given.path else [given, replace(given, path=real_path)]:
             if (source.path + "/").startswith(inside) and _is_on(output, source):
                 raise UsageError(f"The output {output} is or contains the input {given}. Name another output.")
             if source.path in around and _is_on(output, source):
