@@ -1,0 +1,64 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+DAGS = Path(__file__).parents[2] / "dags"
+ORDERS = pa.table({"day": [index * 7 % 31 for index in range(300)], "amount": list(range(300))})
+
+
+@pytest.fixture
+def orders(tmp_path):
+    pq.write_table(ORDERS, tmp_path / "orders.parquet")
+    return {"connection": "local", "input": f"{tmp_path}/orders.parquet", "output": f"{tmp_path}/out put/{{ds}}"}
+
+
+def test_parsing_the_dags_imports_no_spark(airflow):
+    program = (
+        "import json, runpy, sys\n"
+        "dags = [runpy.run_path(file)['dag'].dag_id for file in sys.argv[1:]]\n"
+        "print(json.dumps([dags, sorted({'pyspark', 'py4j', 'pyarrow'} & sys.modules.keys())]))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program, *sorted(DAGS.glob("*.py"))], text=True)
+    assert json.loads(printed.splitlines()[-1]) == [["daily_table", "terasort"], []]
+
+
+def test_terasort_passes_each_result_on(airflow, tmp_path):
+    run = airflow.run("terasort", connection="local", size="1MB", folder=str(tmp_path), partitions=3)
+    assert run.state == "success"
+    summary = run.results["summarize"]
+    assert (summary["rows"], summary["partitions"]) == (10_000, 3)
+    assert summary["checksum"] == run.results["generate"]["checksum"]
+    content = b"".join(part.read_bytes() for part in sorted(Path(summary["output"]).glob("part-*")))
+    keys = [content[at : at + 10] for at in range(0, len(content), 100)]
+    assert len(keys) == 10_000 and keys == sorted(keys)
+
+
+def test_the_daily_table_is_sorted_and_validated(airflow, orders, tmp_path):
+    run = airflow.run("daily_table", **orders, keys=["day", "amount:desc"], partitions=2)
+    assert (run.state, run.tasks["repartition"]) == ("success", "skipped")
+    assert run.results["validate"]["valid"]
+    assert run.results["summarize"]["output"] == f"{tmp_path}/out put/{run.day}"
+    expected = ORDERS.sort_by([("day", "ascending"), ("amount", "descending")])
+    assert pq.read_table(run.results["summarize"]["output"]).to_pydict() == expected.to_pydict()
+
+
+@pytest.mark.slow
+def test_the_daily_table_is_repartitioned(airflow, orders):
+    run = airflow.run("daily_table", **orders, by="modulus(amount)", partitions=3)
+    assert (run.state, run.tasks["sort"]) == ("success", "skipped")
+    parts = sorted(Path(run.results["summarize"]["output"]).glob("part-*"))
+    assert [{amount % 3 for amount in pq.read_table(part)["amount"].to_pylist()} for part in parts] == [{0}, {1}, {2}]
+
+
+def test_a_failed_validation_fails_the_dag_with_no_retry(airflow, orders, tmp_path):
+    (tmp_path / "short").mkdir()
+    pq.write_table(ORDERS.sort_by("day").slice(1), tmp_path / "short" / "part-r-00000.parquet")
+    run = airflow.run("daily_table", skip="sort", **orders | {"output": str(tmp_path / "short")})
+    assert (run.state, run.tasks["validate"], run.tries["validate"]) == ("failed", "failed", 1)
+    assert run.tasks["summarize"] == "upstream_failed"
+    assert "lost, doubled or changed" in run.results["validate"]["faults"][0]
