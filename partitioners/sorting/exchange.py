@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from pyspark import Broadcast, SparkFiles
 
 from partitioners.formats.base import Format
-from partitioners.sorting.blocks import HEADER, Block, Tally, store
+from partitioners.sorting.blocks import Block, Tally, seal, store, unseal
 from partitioners.sorting.boundaries import Boundaries
 from partitioners.sorting.mapper import Mapper
 from partitioners.sorting.planning import Plan, Split
@@ -75,9 +75,9 @@ def _send(mapper: _SharedMapper, index: int, splits: Iterator[Split]) -> Iterato
     for split in splits:
         tally = Tally()
         for partition, block in mapper.blocks(split, tally):
-            yield partition, b"".join((block.header(), block.content or b""))
+            yield partition, seal(block)
         # The tally travels with the blocks, so it is from the attempt that Spark counted, and from that one only.
-        yield index % mapper.plan.partitions, HEADER.pack(tally.skipped, _TALLY, tally.rows, tally.nbytes)
+        yield index % mapper.plan.partitions, seal(Block(tally.skipped, _TALLY, tally.rows, tally.nbytes))
 
 
 def _receive(reducer: Reducer, partition: int, messages: Iterator[bytes]) -> Iterator[tuple[list[Tally], Part]]:
@@ -87,7 +87,7 @@ def _receive(reducer: Reducer, partition: int, messages: Iterator[bytes]) -> Ite
     footprint = 0
     with tempfile.TemporaryFile(dir=scratch_folder()) as overflow:
         for message in messages:
-            block = Block.from_header(message)._replace(content=memoryview(message)[HEADER.size :])
+            block = unseal(message)
             if block.sequence == _TALLY:
                 tallies.append(Tally(block.rows, block.nbytes, skipped=block.split))
                 continue

@@ -92,9 +92,12 @@ def make_plan(nbytes: int, resources: Resources, block_nbytes: int, partitions: 
     if partitions is None:
         in_cache = task_count(nbytes, resources.slots, _CACHED_PARTITION_NBYTES)
         in_memory = task_count(nbytes, resources.slots, largest_batch)
-        partitions = max(in_memory, min(in_cache, largest_batch // block_nbytes))
-        waves = max(1, largest_batch // _SMALLEST_BLOCK_NBYTES // resources.slots)
-        partitions = min(partitions, waves * resources.slots, MOST_PARTITIONS)
+
+        def most_with_blocks_of(least_nbytes: int) -> int:
+            return max(1, largest_batch // least_nbytes // resources.slots) * resources.slots
+
+        partitions = max(in_memory, min(in_cache, most_with_blocks_of(block_nbytes)))
+        partitions = min(partitions, most_with_blocks_of(_SMALLEST_BLOCK_NBYTES), MOST_PARTITIONS)
     check_partitions(partitions)
     batch_nbytes = min(max(_CACHED_BATCH_NBYTES, partitions * block_nbytes), largest_batch)
     largest_split = min(max(_USUAL_SPLIT_NBYTES, partitions * _FETCH_NBYTES), _LARGEST_SPLIT_NBYTES)
