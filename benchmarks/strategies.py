@@ -22,6 +22,12 @@ import partitioners as P
 Step = Callable[[Any], Any]
 Case = tuple[str, Step, str, Step]  # ours and the built-in, each with its name
 WARM_UP_ROWS = 50_000
+SETTINGS = TUNED_SPARK_SQL | {
+    "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
+    # Otherwise whoever runs first pays for the heap's fresh pages.
+    "spark.driver.memory": "5g",
+    "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -Xms5g -XX:+AlwaysPreTouch",
+}
 
 
 def table(spark: SparkSession, folder: Path, rows: int) -> DataFrame:
@@ -143,7 +149,7 @@ def main() -> None:
     parser.add_argument("--only", action="append", help="the cases whose names hold this text")
     parser.add_argument("--repeats", type=int, help="(default: 9 for 1,000 rows in 8 partitions, else 1)")
     args = parser.parse_args()
-    spark = spark_session(TUNED_SPARK_SQL | {"spark.serializer": "org.apache.spark.serializer.KryoSerializer"})
+    spark = spark_session(SETTINGS)
     spark.sparkContext.setLogLevel("ERROR")
     list(measure(spark, args, WARM_UP_ROWS, 8, 1))
     for rows in args.rows or [1000, 20_000_000 if args.form == "frames" else 5_000_000]:

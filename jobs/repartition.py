@@ -9,6 +9,7 @@ from dataclasses import replace
 from partitioners.cli import file_options, options
 from partitioners.cli.program import Job, Outcome, main
 from partitioners.errors import UsageError
+from partitioners.key_spec import Key
 from partitioners.units import MIB
 
 _PARTITION_NBYTES = 128 * MIB
@@ -59,6 +60,8 @@ def run(job: Job, args: argparse.Namespace) -> Outcome:
 
     session, text, range_map = job.session, StrategyText.parse(args.by), file_options.range_map(job, args)
     keys = text.keys or (range_map.keys if range_map else ())
+    if "index" in text.settings:
+        keys = (Key.parse(text.settings["index"]),)
     source = Source(session, args.input, replace(file_options.description(args), keys=keys, needs_keys=False))
     partitions = args.partitions
     if args.config_file is not None or args.pool is not None:

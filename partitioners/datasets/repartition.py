@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from partitioners.datasets import text_rows
-from partitioners.datasets.reading import INPUT_ORDER, LINE, SPLIT, by_file, read_in_order, route_by_file
+from partitioners.datasets.reading import INPUT_ORDER, SPLIT, by_file, read_in_order, route_by_file
 from partitioners.datasets.writing import count_rows, write_files
 from partitioners.errors import UsageError
 from partitioners.formats.text import TextFormat
@@ -19,6 +20,7 @@ from partitioners.key_spec import Key
 from partitioners.range_map import RangeMap
 from partitioners.report.balance import Balance
 from partitioners.report.balance_counts import sampled_heaviest_keys
+from partitioners.sorting.spark_route import read_frame
 from partitioners.sorting.user_sort import Source
 from partitioners.spark.session import Session
 from partitioners.storage.base import Location
@@ -70,7 +72,8 @@ def repartition(
             say(note)
     with publishing(target, [*source.locations, *inputs]) as stage:
         if form is None:
-            frame = session.watch("Reading", lambda: read_in_order(session.spark, location, source.files, source.kind))
+            read_all = partial(read_in_order, session.spark, location, source.files, source.kind)
+            frame = read_frame(session, source) if source.description.keys else session.watch("Reading", read_all)
             skipped, applied = 0, strategy
         else:
             rows = text_rows.read_text_rows(session, form, source.files, stage.attempts)
@@ -90,8 +93,6 @@ def _write(
     stage: Stage,
     say: Callable[[str], object],
 ) -> Balance:
-    if strategy.keys and form is None:
-        resolve(frame.drop(LINE, *INPUT_ORDER), strategy.keys)  # so that an error lists only the user's columns
     sort_keys: Sequence[Key] = ()
     if isinstance(strategy, Auto):
         (choice,) = strategy.choose(by_file(frame, len(source.files)))
@@ -103,17 +104,24 @@ def _write(
         routed = strategy.route_frame(by_file(frame, len(source.files)))
     else:
         routed = strategy.route_frame(frame)
-    described: dict[str, Any] = {"strategy": str(stated)}
+    described: dict[str, Any] = {}
     order = [column.order for column in resolve(frame, sort_keys, ordered=True)] if sort_keys else []
     options = {"compression": source.description.compression} if source.description.compression else {}
     if form is not None:
         routed = text_rows.under_headers(routed, form)
-        described |= text_rows.as_spark_reads(form) | {"suffix": form.suffix}
+        described = text_rows.as_spark_reads(form)
         options = {"lineSep": form.terminator.decode()}
         order = [F.col(SPLIT) >= 0, *order] if order else []  # the header stays first
     placed = routed.placed().sortWithinPartitions(*order, *INPUT_ORDER).drop(*INPUT_ORDER)
     manifest = write_files(
-        placed, stage.output, source.kind.replace("tsv", "csv"), routed.partitions, options, **described
+        placed,
+        stage.output,
+        source.kind.replace("tsv", "csv"),
+        routed.partitions,
+        options,
+        form.suffix if form else None,
+        described,
+        str(stated),
     )
     sizes = count_rows(frame, stage.output, manifest)
     heaviest, is_sampled = sampled_heaviest_keys(frame, strategy.keys, sum(sizes))

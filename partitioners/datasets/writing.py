@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -38,7 +39,8 @@ def write_files(
     partitions: int,
     options: Mapping[str, str] | None = None,
     suffix: str | None = None,
-    **described: object,
+    described: Mapping[str, Any] | None = None,
+    strategy: str | None = None,
 ) -> Manifest:
     """A frame with the column `LINE` is written as those lines. `described` replaces fields of the manifest."""
     schema, settings = frame.drop(LINE).schema, (_EXACT_TIMES if kind == "json" else {}) | dict(options or {})
@@ -78,7 +80,7 @@ def write_files(
     for name in ("_rows", "_no-rows"):
         (folder / name).delete()
     read_options = {name: value for name, value in settings.items() if name in READ_OPTIONS}
-    manifest = replace(Manifest(kind, files, schema.jsonValue(), read_options), **described)  # type: ignore[arg-type]
+    manifest = replace(Manifest(kind, files, schema.jsonValue(), read_options, strategy), **described or {})
     manifest.write(folder)
     return manifest
 

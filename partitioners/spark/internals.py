@@ -109,7 +109,9 @@ def reusing_shuffles(frame: Any) -> Any:
     dataset, jvm = frame._jdf, frame.sparkSession._jvm
     names = ("org.apache.spark.sql.execution.LogicalRDD", dataset.getClass().getName())
     plans, companion = (getattr(getattr(jvm, f"{name}$"), "MODULE$") for name in names)
-    plan = plans.fromDataset(dataset.queryExecution().toRdd(), dataset, False)
+    # Later releases add arguments with defaults, which Scala exposes as methods.
+    defaults = [getattr(plans, name)() for name in sorted(dir(plans)) if name.startswith("fromDataset$default$")]
+    plan = plans.fromDataset(dataset.queryExecution().toRdd(), dataset, False, *defaults)
     return type(frame)(companion.ofRows(dataset.sparkSession(), plan), frame.sparkSession)
 
 

@@ -38,6 +38,7 @@ class KeyColumn:
     key: Key
     value: Column  # of the key's stated type, if it has one
     kind: T.DataType
+    sql: str | None = None  # `comparable` as SQL, where that is a name which Spark's parser leaves alone
 
     @property
     def folded(self) -> Column:
@@ -124,7 +125,8 @@ def _resolve(frame: DataFrame, key: Key, ordered: bool) -> KeyColumn:
     if not isinstance(key.column, str):
         raise UsageError(f"On a DataFrame a key is a column's name, not a function. Name one of: {_listed(frame)}.")
     kind = _type_of(frame, key.column)
-    value = F.col(quote_name(*split_name(key.column)))
+    name = quote_name(*split_name(key.column))
+    value = F.col(name)
     refused = (*_WITHOUT_EQUALITY, "CalendarIntervalType") if ordered else _WITHOUT_EQUALITY
     if any(type(inner).__name__ in refused for inner in nested_types(kind)):
         raise DataError(
@@ -139,7 +141,8 @@ def _resolve(frame: DataFrame, key: Key, ordered: bool) -> KeyColumn:
         )
     if key.ebcdic and collation_of(kind):
         raise DataError(f"The key {key} has a collation, which is an order of its own. Use that or EBCDIC, not both.")
-    return KeyColumn(key, value, kind)
+    is_bare = key.type is None and key.case_sensitive and not key.ebcdic and "${" not in name
+    return KeyColumn(key, value, kind, name if is_bare else None)
 
 
 def _type_of(frame: DataFrame, name: str) -> T.DataType:

@@ -28,7 +28,7 @@ from partitioners.units import MIB
 
 _SIZES = (1, 4096, 32768)  # a group of one partition; before Db2 9.7; since
 _LAST_NUMBER = 999
-_INDEX, _TARGET = f"{HELPER}map_index", f"{HELPER}db2_partition"
+_INDEX = f"{HELPER}map_index"
 
 
 @dataclass(frozen=True)
@@ -148,12 +148,15 @@ class Db2(Strategy):
         places = self.distribution_map.spark_partitions
         if len(places) == 1:
             return Routed(frame, F.lit(0), 1)
-        table = F.split(F.lit(",".join(map(str, places))), ",").cast("array<int>")
-        known = F.col(_INDEX)
-        refusal = failure("A row has the map index ", known, self._valid_indices)
-        target = F.when(known.between(0, len(places) - 1), table[known.cast("int")]).otherwise(refusal)
-        routed = frame.select("*", index.alias(_INDEX)).select("*", target.alias(_TARGET))
-        return Routed(routed, F.col(_TARGET), self.partitions, (_INDEX, _TARGET))
+        # A map is filled round robin until someone changes it, and then one round of it is enough.
+        period = self.partitions if places[self.partitions :] == places[: -self.partitions] else len(places)
+        table = F.expr(f"CAST(split('{','.join(map(str, places[:period]))}', ',') AS ARRAY<INT>)")
+        helpers: tuple[str, ...] = ()
+        if not isinstance(self.index, str):
+            frame, index, helpers = frame.select("*", index.alias(_INDEX)), F.col(_INDEX), (_INDEX,)
+        refusal = failure("A row has the map index ", index, self._valid_indices)
+        target = F.when(index.between(0, len(places) - 1), table[index.cast("int") % period]).otherwise(refusal)
+        return Routed(frame, target, self.partitions, helpers)
 
     def route_rdd(self, rdd: RDD[Any]) -> Router:
         keys, index, valid = rdd_keys(self.keys), self.index, self._valid_indices

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -38,7 +37,7 @@ def storable(column: KeyColumn) -> KeyColumn:
     kind = _with_months(column.kind)
     if kind == column.kind:
         return column
-    return replace(column, value=column.value.cast(kind), kind=kind)
+    return KeyColumn(column.key, column.value.cast(kind), kind)
 
 
 def _with_months(kind: T.DataType) -> T.DataType:

@@ -22,7 +22,8 @@ ONE_MATCH = f"{HELPER}one_match"  # a join on a column with this prefix is a bro
 
 _LINE = re.compile(r"(?P<indent>(?:[: ]  )*(?:[+:]- )?)(?P<node>.*)")
 _KEEPS_PARTITIONS = re.compile(
-    rf"(Project|Filter|SubqueryAlias|View|ResolvedHint|Generate|Sample|CollectMetrics)\b|Window .*{HELPER}|Join .*{ONE_MATCH}"
+    rf"(Project|Filter|SubqueryAlias|View|ResolvedHint|Generate|Sample|CollectMetrics)\b"
+    rf"|Window .*{HELPER}|Join .*{ONE_MATCH}"
 )
 _KEEPS_ORDER = re.compile(rf"{_KEEPS_PARTITIONS.pattern}|Union\b|Repartition \d+, false$|(Batch|Arrow)EvalPython\b")
 _ORDERED_SOURCE = re.compile(
@@ -49,7 +50,9 @@ class Plan:
 
 
 def read_plan(frame: DataFrame) -> Plan:
-    lines = [_LINE.fullmatch(line) for line in internals.analyzed_plan(frame).split("\n") if line]
+    # A line end that no branch follows is part of a name or a literal.
+    text = re.sub(r"\n(?!(?:[: ]  )*[+:]- )", " ", internals.analyzed_plan(frame).strip())
+    lines = [_LINE.fullmatch(line) for line in text.split("\n")]
     nodes = _without_broadcast_sides([(len(line["indent"]) // 3, line["node"]) for line in lines if line])
     # A subquery, which may become a join, is printed two levels below its parent.
     nodes = [

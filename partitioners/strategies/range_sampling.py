@@ -28,7 +28,7 @@ from partitioners.units import MIB
 _KEYS_PER_PARTITION = 400
 _KEYS_PER_PARTITION_ON_DRIVER = 50
 _SMALL_NBYTES = MIB
-_BATCH_ROWS = 2048
+_BATCH_ROWS = 8192
 
 
 def sample_rows_for(partitions: int) -> int:

@@ -1,7 +1,7 @@
 """Finds a DataFrame row's range by binary search, in Spark's own expressions.
 
-The boundaries are array literals and each step of the search is a column, so the generated code grows with the
-logarithm of their number.
+A few boundaries make one tree of conditions. More are array literals, with a column for each step of the search, so
+that the generated code grows only with the logarithm of their number.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from partitioners.strategies.literals import literal, type_text
 from partitioners.strategies.placement import Routed
 from partitioners.strategies.value_order import fold_for_order
 
+_MOST_COMPARISONS_IN_A_TREE = 31
 # Spark generates no code across the steps for more than 100 columns, and would copy such a row for each.
 _MOST_COLUMNS_FOR_STEPS = 100
 
@@ -34,8 +35,12 @@ def route_by_ranges(frame: DataFrame, columns: Sequence[KeyColumn], range_map: R
         _SearchedKey(column, f"{HELPER}key{index}", values, depth)
         for index, (column, values) in enumerate(zip(columns, range_map.boundaries.columns, strict=True))
     ]
-    added = {key.name: key.value for key in searched}
-    if _column_count(frame.schema) + len(searched) + depth > _MOST_COLUMNS_FOR_STEPS:
+    added = {key.name: key.value for key in searched if key.value is not None}
+    if count * len(searched) <= _MOST_COMPARISONS_IN_A_TREE:
+        place = _tree(searched, 1, count)
+        if not added:
+            return Routed(frame, F.expr(place), range_map.partitions)
+    elif _column_count(frame.schema) + len(searched) + depth > _MOST_COLUMNS_FOR_STEPS:
         step = f"2 * node + INT({_is_after(searched, range(1, 2**depth), 'node - 1')})"
         place = f"aggregate(array_repeat(0, {depth}), 1, (node, unused) -> {step}) - {2**depth}"
     else:
@@ -54,18 +59,34 @@ class _SearchedKey:
     """One key's boundaries as a full binary tree. The root is node 1, and node i has the children 2i and 2i + 1."""
 
     def __init__(self, column: KeyColumn, name: str, values: pa.ChunkedArray, depth: int) -> None:
-        self.key, self.name, self.depth = column.key, name, depth
+        self.key, self.depth = column.key, depth
         self.type = type_text(column.kind)
         is_nested = isinstance(column.kind, (T.StructType, T.ArrayType))
-        self.value: Column = column.comparable.cast(self.type) if is_nested else column.comparable
+        self.name = name if is_nested else column.sql or name
+        self.value: Column | None = None  # of a column to add under that name
+        if self.name == name:
+            self.value = column.comparable.cast(self.type) if is_nested else column.comparable
         self.literals = [literal(_folded(value, column.key), column.kind) for value in exact_values(values)]
         self.has_nulls = values.null_count > 0
 
+    def rank(self, node: int) -> int:
+        return ((2 * node + 1) << (self.depth - node.bit_length())) - 2**self.depth - 1
+
     def boundary(self, nodes: range, index: str) -> str:
         """The boundary of `nodes[index]`. The last one fills the nodes that are left over."""
-        ranks = [((2 * node + 1) << (self.depth - node.bit_length())) - 2**self.depth - 1 for node in nodes]
-        literals = ",".join(self.literals[min(rank, len(self.literals) - 1)] for rank in ranks)
+        literals = ",".join(self.literals[min(self.rank(node), len(self.literals) - 1)] for node in nodes)
+        if len(nodes) == 1:
+            return f"CAST({literals} AS {self.type})"
         return f"CAST(array({literals}) AS ARRAY<{self.type}>)[{index}]"
+
+
+def _tree(keys: Sequence[_SearchedKey], node: int, count: int) -> str:
+    if node >= 2 ** keys[0].depth:
+        return str(node - 2 ** keys[0].depth)
+    lower = _tree(keys, 2 * node, count)
+    if keys[0].rank(node) >= count:
+        return lower
+    return f"IF({_is_after(keys, range(node, node + 1), '0')}, {_tree(keys, 2 * node + 1, count)}, {lower})"
 
 
 def _is_after(keys: Sequence[_SearchedKey], nodes: range, index: str) -> str:

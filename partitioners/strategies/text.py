@@ -51,7 +51,8 @@ class StrategyText:
         parsed = cls(name, tuple(word for word in words or [] if not _SETTING.fullmatch(word)), settings)
         if words is None or len(words) != len(settings) + len(parsed.arguments) or not parsed._is_well_formed():
             raise UsageError(
-                f"{text[:80]!r} has wrong arguments. Write {FORMS[name]}, with backticks around a name that holds , ( or )."
+                f"{text[:80]!r} has wrong arguments. Write {FORMS[name]}, "
+                "with backticks around a name that holds , ( or )."
             )
         return parsed
 

@@ -106,11 +106,12 @@ def _is_natural(key: Key, column: list[Any]) -> bool:
 
 def order_of(keys: Sequence[Key], columns: Columns) -> list[int]:
     """The rows in key order, equal keys in row order."""
-    order = list(range(len(columns[0])))
-    if len(order) >= _FEW_ROWS and (encoded := _encoded(keys, columns, list(map(_scalar_type, columns)))) is not None:
+    count = len(columns[0])
+    if count >= _FEW_ROWS and (encoded := _encoded(keys, columns, list(map(_scalar_type, columns)))) is not None:
         from partitioners.kernels import stable_order
 
         return stable_order(encoded).tolist()
+    order = list(range(count))
     with _comparing(keys):
         for key, column in reversed(list(zip(keys, columns, strict=True))):
             if _is_natural(key, column):
@@ -123,8 +124,9 @@ def order_of(keys: Sequence[Key], columns: Columns) -> list[int]:
 def sorted_rows(keys: Sequence[Key], rows: Iterable[Any], run_nbytes: int = RUN_NBYTES) -> Iterator[Any]:
     """A stable sort. What does not fit in one run is spilled and merged."""
 
-    def in_order(run: list[Any]) -> list[Any]:
-        return list(map(run.__getitem__, order_of(keys, [values_of(key, run) for key in keys])))
+    def in_order(run: list[Any]) -> Iterator[Any]:
+        # Not a list: each pass over rows that lie scattered in memory costs as much as finding their order.
+        return map(run.__getitem__, order_of(keys, [values_of(key, run) for key in keys]))
 
     def with_keys(batch: list[Any]) -> Iterable[tuple[Any, Any]]:
         return zip(sort_keys(keys, [values_of(key, batch) for key in keys]), batch, strict=True)
@@ -143,7 +145,7 @@ def sorted_rows(keys: Sequence[Key], rows: Iterable[Any], run_nbytes: int = RUN_
     source = iter(rows)
     first = batches.take(source, run_nbytes)
     more = batches.take(source, 1)
-    return merged(first + more) if more else iter(in_order(first))
+    return merged(first + more) if more else in_order(first)
 
 
 @dataclass(frozen=True)

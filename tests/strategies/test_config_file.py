@@ -28,7 +28,7 @@ def test_a_pool_counts_its_nodes(tmp_path, monkeypatch, pool, count, newline):
 
 def test_a_disks_pool_is_no_pool_of_nodes(tmp_path):
     (tmp_path / "default.apt").write_text(CONFIG)
-    with pytest.raises(P.DataError, match='no node in the pool "big". Name one of its pools: "", "db"'):
+    with pytest.raises(P.DataError, match=r'no node in the pool "big"\. Name one of its pools: "", "db"'):
         P.partitions_from_config(tmp_path / "default.apt", "big")
 
 

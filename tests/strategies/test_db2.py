@@ -14,6 +14,11 @@ def test_rows_go_to_their_database_partitions_in_order(form):
     assert members(P.Db2(MAP, "i", index=lambda key: key // 2)(data), 3) == [[2, 3], [], [0, 1, 32767]]
 
 
+def test_a_map_that_was_redistributed(form):
+    moved = P.DistributionMap([*MAP.entries[:-1], 7])
+    assert members(P.Db2(moved, index="i")(form.of("i int", [0, 1, 2, 32767])), 4) == [[1], [2], [32767], [0]]
+
+
 @pytest.mark.parametrize("index", [32768, -1, None])
 def test_an_index_outside_the_map_fails_the_job(form, index):
     with pytest.raises(Exception, match="the map's go from 0 to 32767"):

@@ -18,6 +18,7 @@ STEPS = {
     "join": (lambda frame: frame.join(frame, "id"), Order.LOST),
     "lookup": (lambda frame: P.lookup(frame, frame.distinct(), "id").rows.union(frame), Order.REPEATABLE),
     "lookup after a shuffle": (lambda frame: P.lookup(frame.distinct(), frame, "id").rows, Order.LOST),
+    "line end": (lambda frame: frame.withColumn("x", F.lit("a\nb")), Order.REPEATABLE),
     "limit": (lambda frame: frame.limit(3), Order.LOST),
     "window": (lambda frame: frame.select(F.count("*").over(Window.partitionBy("id"))), Order.LOST),
     "subquery": (lambda frame: frame.where("id IN (SELECT id FROM range(3))"), Order.LOST),

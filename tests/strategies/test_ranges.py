@@ -23,7 +23,8 @@ ASCENDING = {
     "binary": "X'', X'00', X'7F', X'80', X'FF00'",
     "date": "DATE'-0044-03-15', DATE'1582-10-10', DATE'1970-01-01', DATE'+10000-01-01'",
     "timestamp": "timestamp_micros(-70000000000000000), timestamp_micros(-1), timestamp_micros(1636273800000001)",
-    "ntz": "TIMESTAMP_NTZ'0001-01-01 00:00:00', TIMESTAMP_NTZ'1969-12-31 23:59:59.999999', TIMESTAMP_NTZ'2024-03-10 02:30'",
+    "ntz": "TIMESTAMP_NTZ'0001-01-01 00:00:00', TIMESTAMP_NTZ'1969-12-31 23:59:59.999999', "
+    "TIMESTAMP_NTZ'2024-03-10 02:30'",
     "days": "INTERVAL '-1 00:00:00.000001' DAY TO SECOND, INTERVAL '-1' DAY, INTERVAL '0.5' SECOND",
     "months": "INTERVAL '-1-1' YEAR TO MONTH, INTERVAL '1' MONTH, INTERVAL '2' YEAR",
     "array": "array(), array(NULL), array('a'), array('a', NULL), array('a', 'b'), array('b')",
@@ -109,6 +110,15 @@ def test_the_search_is_right_for_many_boundaries_and_wide_rows(frames, width):
     frame = frames.numbers(3000).select("id", *(F.lit(0).alias(f"c{index}") for index in range(width)))
     routed = P.Range(1000, range_map=map_of(*range(2, 2997, 3))).route_frame(frame)
     assert rows_of(routed.frame.select(routed.partition)) == [id // 3 for id in range(3000)]
+
+
+@pytest.mark.parametrize("nulls_first", [True, False])
+def test_many_boundaries_of_several_keys_with_nulls(frames, nulls_first):
+    frame = frames.numbers(64).selectExpr("id", "string(nullif(id % 8, 0)) AS a", "array(nullif(id DIV 8, 0)) AS b")
+    keys = [P.Key("a", True, nulls_first), P.Key("b")]
+    routed = P.Range(64, *keys).route_frame(frame)
+    ordered = routed.frame.orderBy(*(directed(F.col(key.column), key) for key in keys))
+    assert rows_of(ordered.select(routed.partition)) == list(range(64))
 
 
 def test_a_sample_of_large_data_gives_even_and_repeatable_ranges(frames):

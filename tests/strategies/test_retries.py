@@ -1,5 +1,6 @@
 """Loses real shuffle files while a job runs, after some of its partitions have been delivered."""
 
+import os
 import random
 import time
 from pathlib import Path
@@ -14,11 +15,11 @@ ROWS, PARTITIONS = 2000, 6
 
 def collect_losing_files(rdd, flag):
     """The first task deletes every shuffle file once it has its rows. The tasks after it cannot fetch theirs."""
-    folders = [folder.getPath() for folder in rdd.context._jsc.env().blockManager().diskBlockManager().localDirs()]
 
     def read(index, rows):
         rows = list(rows)
         if index == 0 and not flag.exists():
+            folders = os.environ["SPARK_LOCAL_DIRS"].split(",")  # this application's own
             for file in [file for folder in folders for file in Path(folder).glob("*/shuffle_*")]:
                 file.unlink(missing_ok=True)
             flag.touch()
