@@ -1,6 +1,6 @@
 """How the sort holds up under skew, little memory, growth, small files and many blocks. Every output is validated.
 
-usage: python benchmarks/scale.py FOLDER [--only skew|memory|growth|files|blocks]...
+usage: python benchmarks/scale.py FOLDER [--only skew|sizes|memory|growth|files|blocks]...
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 from harness import Timing, run_cases, tera, timed, warm
-from skews import SKEWS, uniform
+from skews import SKEWS, lines, uniform
 
 PEERS = [sys.executable, Path(__file__).with_name("record_peers.py")]
 THROUGH_SHUFFLE = ("--conf", "spark.partitioners.alwaysShuffle=true")
@@ -49,6 +49,20 @@ def skew(folder: Path) -> Iterator[list[object]]:
         timing = sort(write_records(folder / "data", keys(10**7), 8), against_input=True)
         first = first or timing
         yield row(name, timing, first)
+
+
+def sizes(folder: Path) -> Iterator[list[object]]:
+    first = None
+    for name, large_nbytes in {"1 GB of lines of 50 bytes": 50, "half of it in lines of 50 kB": 50_000}.items():
+        with open(folder / "lines.txt", "wb") as file:
+            file.writelines(lines(10**9, large_nbytes))
+        timing = tera("sort", warm(folder) / "lines.txt", folder / "sorted")
+        tera("teravalidate", folder / "sorted", "--key", "line", "--input", folder / "lines.txt")
+        shutil.rmtree(folder / "sorted")
+        first, nbytes = first or timing, timing.result["partition_bytes"]
+        yield row(
+            name, timing, first, f"by bytes the largest is {max(nbytes) * len(nbytes) / sum(nbytes):.2f} of the mean"
+        )
 
 
 def memory(folder: Path) -> Iterator[list[object]]:
@@ -100,4 +114,4 @@ def blocks(folder: Path) -> Iterator[list[object]]:
 
 
 if __name__ == "__main__":
-    run_cases(__doc__, HEADER, [skew, memory, growth, files, blocks])
+    run_cases(__doc__, HEADER, [skew, sizes, memory, growth, files, blocks])

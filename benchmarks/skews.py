@@ -23,3 +23,13 @@ SKEWS = {
     "two values": lambda rows: uniform(2)[np.random.default_rng(1).integers(0, 2, rows)],
     "9 shared bytes": lambda rows: _heavy(rows, (slice(None), slice(9))),
 }
+
+
+def lines(nbytes: int, large_nbytes: int) -> list[bytes]:
+    """Lines of 50 bytes with as many bytes again in lines of `large_nbytes`, which all sort after the short ones."""
+    random = np.random.default_rng(0)
+    counts = nbytes // 100, nbytes // 2 // large_nbytes
+    is_large = (random.permutation(sum(counts)) >= counts[0]).tolist()
+    tails = b"x" * 32 + b"\n", b"x" * (large_nbytes - 18) + b"\n"
+    numbers = random.integers(0, 2**63, sum(counts)).tolist()
+    return [b"%d%016x%s" % (large, number, tails[large]) for large, number in zip(is_large, numbers, strict=True)]

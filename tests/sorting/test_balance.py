@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.skews import SKEWS
+from benchmarks.skews import SKEWS, lines
 from partitioners.formats.fixed import FixedFormat
 from partitioners.sorting.blocks import Tally, load
 from partitioners.sorting.boundaries import choose_boundaries
@@ -11,6 +11,7 @@ from partitioners.sorting.mapper import Mapper
 from partitioners.sorting.planning import cut_pieces, group_splits, make_plan
 from partitioners.sorting.sampler import sample_input
 from partitioners.storage.listing import list_files
+from tests.sorting.own_files import Jobs
 from tests.support import local, random_keys, records_with, stably_sorted, write_files
 
 FORM = FixedFormat()
@@ -69,3 +70,13 @@ def test_names_the_heaviest_key(session, tmp_path):
     write_files(tmp_path, records_with(SKEWS["half, scattered"](ROWS)))
     key, share = partitioned(session, tmp_path, 8)[0].heaviest_keys[0]
     assert (key, share) == (b"\x80" * 10, pytest.approx(0.5, abs=0.02))
+
+
+@pytest.mark.parametrize("large_nbytes", [500, 20_000])
+def test_rows_of_very_different_sizes(session, tmp_path, large_nbytes):
+    written = lines(40_000_000, large_nbytes)
+    (tmp_path / "lines.txt").write_bytes(b"".join(written))
+    result = Jobs(session).sort(tmp_path / "lines.txt", tmp_path / "out", partitions=8)
+    assert b"".join(path.read_bytes() for path in sorted(tmp_path.glob("out/part-*"))) == b"".join(sorted(written))
+    for measure in ("rows", "bytes"):
+        assert max(result[f"partition_{measure}"]) <= 2 * result[measure] / 8
