@@ -1,6 +1,6 @@
 """TeraSort's three jobs beside Hadoop's own, on one HDFS and YARN.
 
-usage: python -m benchmarks.hadoop [SIZE...] [--folder DIR]
+usage: python -m benchmarks.hadoop [SIZE...] [--sort-only] [--folder DIR]
 
 MapReduce listens on every interface, so this runs itself in a network namespace that has only loopback.
 """
@@ -19,19 +19,20 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from benchmarks.harness import print_table, warm
 from partitioners.storage.schemes import locate
-from partitioners.units import MIB, parse_rows
+from partitioners.units import parse_rows
 from scripts.devcluster.cluster import Cluster
 from scripts.devcluster.layout import Layout
 
 CORES = os.cpu_count() or 1
 _TASK_MEGABYTES = 3584
 _MASTER_MEGABYTES = 1024
-_SPLIT_NBYTES = 256 * MIB
+_SPLIT_NBYTES = 10**9
 _REDUCE_NBYTES = 1250 * 10**6
-_TASK_JVM = "-Xmx3g -XX:+UseParallelGC -XX:+UseTransparentHugePages"
+_TASK_JVM = "-Xms3g -Xmx3g -XX:+UseParallelGC -XX:+UseTransparentHugePages"
 
 # One task a core, few of them as each starts a JVM, one spill a map, and reducers that merge in memory.
 TUNED_HADOOP = {
@@ -45,7 +46,7 @@ TUNED_HADOOP = {
     "mapreduce.reduce.java.opts": _TASK_JVM,
     "mapreduce.map.speculative": "false",
     "mapreduce.reduce.speculative": "false",
-    "mapreduce.task.io.sort.mb": 400,
+    "mapreduce.task.io.sort.mb": 1280,
     "mapreduce.task.io.sort.factor": 100,
     "mapreduce.map.sort.spill.percent": 0.99,
     "mapreduce.job.reduce.slowstart.completedmaps": 1.0,
@@ -65,9 +66,13 @@ class Bench:
         options = [f"-D{key}={value}" for key, value in (TUNED_HADOOP | settings).items()]
         return self._timed(self.cluster.example(job, *options, *map(str, arguments)))[0]
 
-    def tera(self, *arguments: object) -> tuple[float, dict[str, object]]:
+    def tera(self, *arguments: object) -> tuple[float, dict[str, Any]]:
         seconds, output = self._timed(["tera", *map(str, arguments), "--master", "yarn", "--json"])
         return seconds, json.loads(output)
+
+    def check(self, path: str, generated: dict[str, Any]) -> None:
+        if json.loads(self._run(["tera", "teravalidate", path, "--json"]))["checksum"] != generated["checksum"]:
+            raise RuntimeError(f"{path} does not hold the generated rows.")
 
     def read(self, path: str) -> str:
         return locate(path, self.cluster.settings()).read_bytes().decode()
@@ -75,49 +80,59 @@ class Bench:
     def delete(self, *paths: str) -> None:
         for path in paths:
             locate(path, self.cluster.settings()).delete()
-        time.sleep(5)  # the DataNode frees the blocks a few heartbeats later
+        time.sleep(4)  # the DataNode frees the blocks a few heartbeats later
 
     def _timed(self, command: Sequence[str]) -> tuple[float, str]:
         os.sync()  # so that it does not pay for what the one before it wrote
         warm(self.cluster.home / "data" / "dn1")
         started = time.monotonic()
+        output = self._run(command)
+        return time.monotonic() - started, output
+
+    def _run(self, command: Sequence[str]) -> str:
         done = subprocess.run(command, env=self.cluster.environment(Path(sys.prefix)), capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(f"{command} failed:\n{done.stderr[-4000:]}")
-        return time.monotonic() - started, done.stdout
+        return done.stdout
 
 
-def compare(bench: Bench, size: str) -> Iterator[list[object]]:
-    """Both sorts read Hadoop's data, and both validators its output: few large files, as it starts a JVM for each."""
+def compare(bench: Bench, size: str, sort_only: bool) -> Iterator[list[object]]:
+    """Both sorts read one input. Both validators read Hadoop's few files, as it starts a JVM for each."""
     rows = parse_rows(size, 100)
 
-    def row(job: str, theirs: float, ours: float, result: dict[str, object]) -> list[object]:
+    def row(job: str, theirs: float, ours: float, result: dict[str, Any]) -> list[object]:
         return [job, size, theirs, ours, result["seconds"], theirs / ours]
 
-    generating, generated = bench.tera("teragen", rows, "/in")
-    bench.delete("/in")
-    yield row("teragen", bench.hadoop("teragen", rows, "/in", **{"mapreduce.job.maps": CORES}), generating, generated)
+    generating, generated = bench.tera("teragen", rows, "/in", "--partitions", CORES)
+    if not sort_only:
+        bench.delete("/in")
+        theirs = bench.hadoop("teragen", rows, "/in", **{"mapreduce.job.maps": CORES})
+        yield row("teragen", theirs, generating, generated)
 
     reducers = CORES * -(-rows * 100 // (CORES * _REDUCE_NBYTES))
     sorting = bench.hadoop("terasort", "/in", "/out", **{"mapreduce.job.reduces": reducers})
-    validating = bench.hadoop("teravalidate", "/out", "/report")
-    ours_validating, validated = bench.tera("teravalidate", "/out")
-    report = bench.read("/report/part-r-00000")
+    if sort_only:
+        bench.check("/out", generated)
+    else:
+        validating = bench.hadoop("teravalidate", "/out", "/report")
+        ours, validated = bench.tera("teravalidate", "/out")
+        reports = {f"checksum\t{result['checksum']}\n" for result in (generated, validated)}
+        if reports != {bench.read("/report/part-r-00000")}:
+            raise RuntimeError("Hadoop's validator disagrees with our generator or our validator.")
+        yield row("teravalidate", validating, ours, validated)
     bench.delete("/out", "/report")
-    yield row("terasort", sorting, *bench.tera("terasort", "/in", "/out"))
-    yield row("teravalidate", validating, ours_validating, validated)
-    bench.delete("/in")
 
-    checksums = {result["checksum"] for result in (generated, validated, bench.tera("teravalidate", "/out")[1])}
-    if {f"checksum\t{checksum}\n" for checksum in checksums} != {report}:
-        raise RuntimeError(f"Our checksums are {checksums}, but Hadoop reports {report!r}.")
-    bench.delete("/out")
+    timing = bench.tera("terasort", "/in", "/out")
+    bench.check("/out", generated)
+    yield row("terasort", sorting, *timing)
+    bench.delete("/in", "/out")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", nargs="*", default=["4GB", "10GB"], metavar="SIZE")
     parser.add_argument("--folder", help="on a disk with room for four times the largest size")
+    parser.add_argument("--sort-only", action="store_true", help="leave out the generators and validators")
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if not args.isolated:
@@ -130,7 +145,7 @@ def main() -> None:
     try:
         cluster.start(Layout(mapreduce=True, worker_megabytes=_MASTER_MEGABYTES + CORES * _TASK_MEGABYTES))
         header = ["job", "size", "Hadoop, s", "ours, s", "of which the job, s", "ratio"]
-        print_table(header, (row for size in args.sizes for row in compare(Bench(cluster), size)))
+        print_table(header, (row for size in args.sizes for row in compare(Bench(cluster), size, args.sort_only)))
     finally:
         cluster.stop(erase=True)
 

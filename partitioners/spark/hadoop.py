@@ -17,7 +17,7 @@ from partitioners.spark.file_system import JvmStorage, file_system, java_errors
 from partitioners.storage.base import Location
 from partitioners.storage.local import LocalStorage
 from partitioners.storage.remote import Login
-from partitioners.storage.schemes import SETTINGS, UnsupportedScheme, locate
+from partitioners.storage.schemes import SETTINGS, UnsupportedScheme, locate, token_issuer
 
 if TYPE_CHECKING:
     from pyspark import SparkContext
@@ -29,7 +29,8 @@ def locate_for_tasks(context: SparkContext, text: str) -> Location:
     """A location that Python can open anywhere in the application. With Kerberos it carries a delegation token."""
     if text.startswith("file:"):
         return locate(text, {})
-    return locate(text, _settings(context), lambda uri: _login(context, uri))
+    settings = _settings(context)
+    return locate(text, settings, lambda uri: _login(context, uri and token_issuer(uri, settings)))
 
 
 def locate_for_spark(context: SparkContext, text: str) -> Location:

@@ -68,6 +68,11 @@ def measure_resources(conf: Mapping[str, str], parallelism: int, worker_nbytes: 
     if "spark.executor.memoryOverhead" in conf:
         overhead = _mebibytes(conf["spark.executor.memoryOverhead"])
     for_python = overhead - _JVM_OFF_HEAP_NBYTES + _mebibytes(conf.get("spark.executor.pyspark.memory", "0"))
+    if worker_nbytes and worker_nbytes * per_executor > for_python and conf["spark.master"] == "yarn":
+        raise UsageError(
+            f"{per_executor} workers of {format_size(worker_nbytes)} do not fit an executor's container, which YARN "
+            "would kill. Lower --memory, or leave spark.executor.memoryOverhead for the job to set."
+        )
     return Resources(executors * per_executor or parallelism, worker_nbytes or for_python // per_executor)
 
 

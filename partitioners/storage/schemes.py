@@ -92,3 +92,12 @@ def _follow_mount(table: str, path: str, hadoop: Mapping[str, str]) -> str:
     if mount is None or links[mount].lower().startswith("viewfs:") or not _URI.fullmatch(links[mount]):
         raise UnsupportedScheme(f"No plain mount of {table} holds {path}. Name the file system behind it instead.")
     return links[mount].rstrip("/") + path.removeprefix(mount)
+
+
+def token_issuer(uri: str, hadoop: Mapping[str, str]) -> str:
+    """Where to ask for a file system's token. The default HDFS's token, which YARN renews, opens its WebHDFS too."""
+    web, default = urlsplit(uri), urlsplit(hadoop.get("fs.defaultFS", ""))
+    if web.scheme == "hdfs" or default.scheme != "hdfs" or web.hostname != default.hostname:
+        return uri
+    address = hadoop.get("dfs.namenode.https-address" if web.scheme == "swebhdfs" else "dfs.namenode.http-address", "")
+    return f"hdfs://{default.netloc}" if web.port is None or address.endswith(f":{web.port}") else uri

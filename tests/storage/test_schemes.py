@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from partitioners.errors import UsageError
 from partitioners.storage.remote import Login
-from partitioners.storage.schemes import locate
+from partitioners.storage.schemes import locate, token_issuer
 
 HADOOP = {
     "fs.defaultFS": "hdfs://pair",
@@ -97,3 +97,17 @@ def test_shows_no_token(text):
 def test_a_failed_write_never_goes_on_with_less_protection(hadoop, detour):
     storage = locate("/a", {"fs.defaultFS": "hdfs://one.invalid"} | hadoop).storage
     assert (storage.detour and storage.detour.urls[0]) == detour
+
+
+@pytest.mark.parametrize(
+    ("uri", "issuer"),
+    [
+        ("webhdfs://one.invalid:9870", "hdfs://one.invalid:8020"),
+        ("webhdfs://one.invalid:14000", "webhdfs://one.invalid:14000"),
+        ("webhdfs://two.invalid:9870", "webhdfs://two.invalid:9870"),
+        ("hdfs://one.invalid:9000", "hdfs://one.invalid:9000"),
+    ],
+)
+def test_a_token_goes_only_to_the_server_that_issued_it(uri, issuer):
+    hadoop = {"fs.defaultFS": "hdfs://one.invalid:8020", "dfs.namenode.http-address": "0.0.0.0:9870"}
+    assert token_issuer(uri, hadoop) == issuer
