@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -61,11 +61,11 @@ def repartition(
     """Each input file counts as one partition of the source. `inputs` are other files that the output must not harm."""
     if source.kind not in KINDS or source.location is None:
         raise UsageError(f"Files of the format {source.kind} cannot be repartitioned. Use one of: {', '.join(KINDS)}.")
-    location, form = source.location, None
+    location = source.location
+    form: TextFormat | None = None
     if source.kind in ("csv", "tsv", "text"):
         source.description = replace(source.description, keys=file_keys(strategy))
-        form = source.block_format(target.location)
-        assert isinstance(form, TextFormat)
+        form = cast(TextFormat, source.block_format(target.location))
         if isinstance(strategy, Range) and strategy.range_map is not None:
             form.boundaries_of(strategy.range_map)  # refuses a map of other types before any work
         for note in _notes(form, strategy):

@@ -67,7 +67,7 @@ class DistributionMap:
                 f"The map makes sense in both byte orders. Give {choices}, "
                 "whichever SYSCAT.DBPARTITIONGROUPDEF lists as the group's partitions."
             )
-        return cls(readings[byteorder or next(iter(valid), "little")])
+        return cls(readings[byteorder] if byteorder else next(iter(valid.values()), readings["little"]))
 
     @classmethod
     def from_text(cls, text: str, name: object = "The distribution map") -> DistributionMap:
@@ -143,7 +143,7 @@ class Db2(Strategy):
             index = column.value
         else:
             function = self.index
-            as_int = F.udf(lambda *values: _whole(function(*values)), "long", useArrow=False)  # type: ignore[call-overload]
+            as_int = F.udf(lambda *values: _whole(function(*values)), "long", useArrow=False)
             index = as_int(*(column.value for column in resolve(frame, self.keys)))
         places = self.distribution_map.spark_partitions
         if len(places) == 1:

@@ -102,7 +102,7 @@ class Random(Strategy):
 
             # One draw a row, so that where batches end does not matter.
             stream = np.random.PCG64([seed, source]).advance(first)
-            return (stream.random_raw(len(rows)) % partitions).tolist()  # type: ignore[attr-defined]
+            return (stream.random_raw(len(rows)) % partitions).tolist()
 
         return draw
 

@@ -95,7 +95,7 @@ def sort(
         if not (unique or stable or tie_break or range_map):
             return data.orderBy(*(column.order for column in resolve(data, specs, ordered=True)))
         partitions = int(data.sparkSession.conf.get("spark.sql.shuffle.partitions") or 1)
-    ranges = Range(partitions, *specs, range_map=range_map, seed=seed)  # type: ignore[arg-type]
+    ranges = Range(partitions, *specs, range_map=range_map, seed=seed)
     return link_sort(data, *specs, partitioning=ranges, stable=stable or unique, unique=unique, tie_break=tie_break)
 
 

@@ -86,7 +86,7 @@ class StrategyText:
             "hash": lambda: Hash(count, *self.keys),
             "modulus": lambda: Modulus(count, *self.keys),
             "range": lambda: Range(count, *self.keys, range_map=range_map, seed=seed),
-            "auto": lambda: Auto(count, *self.arguments[:1], *self.keys),  # type: ignore[arg-type]
+            "auto": lambda: Auto(count, *self.arguments[:1], *self.keys),
         }[self.name]()
 
     def _is_well_formed(self) -> bool:

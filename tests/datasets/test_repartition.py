@@ -111,7 +111,8 @@ def test_tables_keep_their_partition_folders_as_columns(spark, tera, tmp_path, k
         [(0, 0), (2, 0), (1, 1), (3, 1)],
         [(4, 0), (6, 0), (5, 1), (7, 1)],
     ]
-    with pytest.raises(P.DataError, match=r"The columns are: id, day\.$"):
+    assert tera(tmp_path / "in", "modulus(day)", "--partitions", 3)["partition_rows"] == [4, 4, 0]
+    with pytest.raises(P.DataError, match="no column zip"):
         tera(tmp_path / "in", "hash(zip)")
 
 
