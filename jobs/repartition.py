@@ -81,6 +81,8 @@ def run(job: Job, args: argparse.Namespace) -> Outcome:
         "format": source.kind,
         "output": str(target.location),
         "skipped_empty_rows": done.skipped_empty_rows,
+        "bytes": done.nbytes,
+        "phases": done.phases,
         **done.balance.to_dict(),
     }
     skipped = f" Left out {done.skipped_empty_rows:,} empty rows." * bool(done.skipped_empty_rows)

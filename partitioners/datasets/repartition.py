@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from partitioners.datasets import text_rows
+from partitioners.datasets.manifest import Manifest
 from partitioners.datasets.reading import INPUT_ORDER, SPLIT, by_file, read_in_order, route_by_file
 from partitioners.datasets.writing import count_rows, write_files
 from partitioners.errors import UsageError
@@ -20,6 +21,7 @@ from partitioners.key_spec import Key
 from partitioners.range_map import RangeMap
 from partitioners.report.balance import Balance
 from partitioners.report.balance_counts import sampled_heaviest_keys
+from partitioners.sorting.engine import Phases
 from partitioners.sorting.spark_route import read_frame
 from partitioners.sorting.user_sort import Source
 from partitioners.spark.session import Session
@@ -40,6 +42,8 @@ KINDS = ("parquet", "orc", "json", "csv", "tsv", "text")
 class Repartitioned:
     balance: Balance
     skipped_empty_rows: int
+    nbytes: int  # of the output
+    phases: dict[str, float]
 
 
 def file_keys(strategy: Strategy) -> tuple[Key, ...]:
@@ -71,17 +75,28 @@ def repartition(
         for note in _notes(form, strategy):
             say(note)
     with publishing(target, [*source.locations, *inputs]) as stage:
-        if form is None:
-            read_all = partial(read_in_order, session.spark, location, source.files, source.kind)
-            frame = read_frame(session, source) if source.description.keys else session.watch("Reading", read_all)
-            skipped, applied = 0, strategy
-        else:
-            rows = text_rows.read_text_rows(session, form, source.files, stage.attempts)
-            frame, skipped, applied = rows.frame, rows.skipped, _on_staged_keys(strategy)
-        balance = session.watch("Partitioning", lambda: _write(frame, source, form, strategy, applied, stage, say))
+        phases, skipped, applied = Phases(), 0, strategy
+        with phases.timing("read"):
+            if form is None:
+                read_all = partial(read_in_order, session.spark, location, source.files, source.kind)
+                frame = read_frame(session, source) if source.description.keys else session.watch("Reading", read_all)
+            else:
+                rows = text_rows.read_text_rows(session, form, source.files, stage.attempts)
+                frame, skipped, applied = rows.frame, rows.skipped, _on_staged_keys(strategy)
+        with phases.timing("shuffle and write"):
+            manifest = session.watch(
+                "Partitioning", partial(_write, frame, source, form, strategy, applied, stage, say)
+            )
+        with phases.timing("balance"):
+            sizes = session.watch("Counting", partial(count_rows, frame, stage.output, manifest))
+            heaviest, is_sampled = session.watch(
+                "Keys", partial(sampled_heaviest_keys, frame, applied.keys, sum(sizes))
+            )
         for file in source.files:
             file.check_unchanged()
-    return Repartitioned(balance, skipped)
+    keys = tuple(map(str, strategy.keys))
+    balance = Balance(tuple(sizes), keys, heaviest, strategy=str(strategy), keys_are_sampled=is_sampled)
+    return Repartitioned(balance, skipped, sum(nbytes for _, nbytes in manifest.files), phases.seconds)
 
 
 def _write(
@@ -92,7 +107,7 @@ def _write(
     strategy: Strategy,
     stage: Stage,
     say: Callable[[str], object],
-) -> Balance:
+) -> Manifest:
     sort_keys: Sequence[Key] = ()
     if isinstance(strategy, Auto):
         (choice,) = strategy.choose(by_file(frame, len(source.files)))
@@ -113,19 +128,8 @@ def _write(
         options = {"lineSep": form.terminator.decode()}
         order = [F.col(SPLIT) >= 0, *order] if order else []  # the header stays first
     placed = routed.placed().sortWithinPartitions(*order, *INPUT_ORDER).drop(*INPUT_ORDER)
-    manifest = write_files(
-        placed,
-        stage.output,
-        source.kind.replace("tsv", "csv"),
-        routed.partitions,
-        options,
-        form.suffix if form else None,
-        described,
-        str(stated),
-    )
-    sizes = count_rows(frame, stage.output, manifest)
-    heaviest, is_sampled = sampled_heaviest_keys(frame, strategy.keys, sum(sizes))
-    return Balance(tuple(sizes), tuple(map(str, stated.keys)), heaviest, None, str(stated), keys_are_sampled=is_sampled)
+    kind, suffix = source.kind.replace("tsv", "csv"), form.suffix if form else None
+    return write_files(placed, stage.output, kind, routed.partitions, options, suffix, described, str(stated))
 
 
 def _notes(form: TextFormat, strategy: Strategy) -> list[str]:

@@ -78,7 +78,8 @@ def analyzed_plan(frame: Any) -> str:
     if _has_jvm(frame):
         return frame._jdf.queryExecution().analyzed().treeString()
     section = frame._explain_string(extended=True).rpartition("== Analyzed Logical Plan ==\n")[2]
-    return section.partition("\n== Optimized Logical Plan ==")[0].partition("\n")[2]
+    schema_lines = 1 + frame.schema.simpleString().count("\n")
+    return section.partition("\n== Optimized Logical Plan ==")[0].split("\n", schema_lines)[-1]
 
 
 def rdds_of_frame_keep_order(frame: Any) -> bool:

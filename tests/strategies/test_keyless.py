@@ -4,6 +4,7 @@ import pytest
 from chispa import assert_df_equality
 from hypothesis import given
 from hypothesis import strategies as st
+from pyspark import RDD
 from pyspark.sql import functions as F
 
 import partitioners as P
@@ -66,7 +67,7 @@ def test_a_frame_keeps_its_schema_and_rows(frames, strategy):
 @pytest.mark.parametrize("strategy", EVERY_KIND, ids=str)
 def test_no_rows_still_make_every_partition(form, strategy):
     placed = strategy(form.of("id int", []))
-    if hasattr(placed, "glom"):
+    if isinstance(placed, RDD):
         assert layout(placed) == [[]] * 5
     else:
         assert P.balance(placed).partition_rows == (0,) * 5

@@ -1,5 +1,6 @@
 import pytest
 from chispa import assert_df_equality
+from pyspark import RDD
 from pyspark.sql import functions as F
 
 import partitioners as P
@@ -62,7 +63,7 @@ def test_remove_duplicates_drops_only_adjacent_rows(form, keep, expected):
 
 def placed_as_is(data):
     """Over Connect, only a strategy makes the number of partitions known."""
-    if hasattr(data, "glom"):
+    if isinstance(data, RDD):
         return data
     return P.link_sort(data.withColumn("p", F.spark_partition_id()), "p", partitioning=P.Modulus(3, "p")).drop("p")
 
