@@ -70,32 +70,36 @@ def _login(context: SparkContext, uri: str | None) -> Login:
     if uri is None or not users.isSecurityEnabled():
         return Login(user.getShortUserName())
     with java_errors(uri):
-        # A token lasts a week at most, so an application that lives longer gets a new one each day.
-        return Login(user.getShortUserName(), _token(context, uri, day=int(time.time() // 86400)))
+        return Login(user.getShortUserName(), _token(context, user, uri))
 
 
-@lru_cache(maxsize=32)
-def _token(context: SparkContext, uri: str, day: int) -> str | None:
-    user = internals.java_class("org.apache.hadoop.security.UserGroupInformation").getCurrentUser()
+def _token(context: SparkContext, user: Any, uri: str) -> str | None:
     text = internals.java_class("org.apache.hadoop.io.Text")
-    system = file_system(context, uri)
-    if (user.getRealUser() or user).hasKerberosCredentials():
-        token = system.getDelegationToken(user.getShortUserName())
-        if token is None:
-            return None  # that cluster has no Kerberos
-        threading.Thread(target=_renew, args=(context, token), daemon=True).start()
-    else:
-        token = user.getCredentials().getToken(text(system.getCanonicalServiceName()))  # YARN renews this one
-        if token is None:
+    # Spark gets one for each file system that it knows of, and YARN renews those.
+    token = user.getCredentials().getToken(text(file_system(context, uri).getCanonicalServiceName()))
+    if token is None:
+        if not (user.getRealUser() or user).hasKerberosCredentials():
             raise StorageError(
                 f"The driver has neither a Kerberos ticket nor a token for {uri}. Run kinit or pass --keytab, and in "
                 f"cluster mode add {uri} to spark.kerberos.access.hadoopFileSystems."
             )
+        # A token lasts a week at most, so an application that lives longer gets a new one each day.
+        token = _new_token(context, uri, user.getShortUserName(), day=int(time.time() // 86400))
+        if token is None:
+            return None  # that cluster has no Kerberos
     # hdfs-native looks a token up by the address that it dials, where Hadoop files it under an IP address.
     copy, address = token.copyToken(), urlsplit(uri)
     if address.scheme == "hdfs" and not token.getService().toString().startswith("ha-hdfs:"):
         copy.setService(text(address.netloc if address.port else f"{address.netloc}:8020"))
     return copy.encodeToUrlString()
+
+
+@lru_cache(maxsize=32)
+def _new_token(context: SparkContext, uri: str, renewer: str, day: int) -> Any:
+    token = file_system(context, uri).getDelegationToken(renewer)
+    if token is not None:
+        threading.Thread(target=_renew, args=(context, token), daemon=True).start()
+    return token
 
 
 def _renew(context: SparkContext, token: Any) -> None:

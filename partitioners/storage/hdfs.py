@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _HEARTBEAT_SECONDS = 3  # HDFS's default
+_REPORT_SECONDS = 0.02  # for a DataNode to tell the NameNode of a block
 
 
 @dataclass(frozen=True)
@@ -141,14 +142,14 @@ class HdfsStorage:
     def _close(self, path: str, close: Callable[[], None], size: int) -> None:
         """Closes a file without the half second that hdfs-native sleeps if it asks before a DataNode has reported.
 
-        The NameNode shows the full size once every DataNode has confirmed the last block. From then on, giving up the
-        lease closes the file just as well.
+        The NameNode shows the full size once every DataNode has confirmed the last block. A moment later, giving up the
+        lease closes the file just as well. If the report is later still, that starts a recovery, which loses nothing.
         """
-        closing, pause = in_background(close), 0.005
+        closing, pause = in_background(close), 0.01
         while not wait([closing], pause).done:
-            pause *= 1.3
-            if size and self._size(path) == size and self._release(path):
-                if self._size(path) != size:
+            pause *= 1.2
+            if size and self._size(path) == size and not wait([closing], _REPORT_SECONDS).done:
+                if (self._size(path) if self._release(path) else self._seal(path)) != size:
                     raise ConnectionError(errno.ECONNRESET, "The last block was cut short", self.uri(path))
                 return
         closing.result()

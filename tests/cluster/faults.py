@@ -23,6 +23,7 @@ import pyarrow.parquet as pq
 from partitioners.cli import program, tera
 from partitioners.cli.submission import add_spark_options, submit_options
 from partitioners.errors import PartitionersError
+from partitioners.spark.file_system import file_system, java_path
 from partitioners.spark.launch import application, launch_jvm
 from partitioners.storage.listing import list_files
 from partitioners.storage.remote import in_background
@@ -71,8 +72,8 @@ class Faults:
     NAMES = ("worker", "executor", "node", "datanode", "shuffle", "straggler", "quota", "scratch", "change", "vanish")
     FATAL = ("quota", "scratch", "change", "vanish")
 
-    def __init__(self, cluster, choices):
-        self.cluster, self.choices = cluster, choices
+    def __init__(self, cluster, context, choices):
+        self.cluster, self.context, self.choices = cluster, context, choices
         self.folder = self.source = None
 
     def _jvms(self, nodemanager="nm*", main="ExecutorBackend"):
@@ -137,9 +138,11 @@ class Faults:
     @contextmanager
     def quota(self):
         """HDFS has no more room for the output."""
-        self.cluster.administer("hdfs", "dfsadmin", "-setSpaceQuota", "1", self.folder.path)
+        system, path = file_system(self.context, self.folder.uri), java_path(self.folder.uri)
+        unchanged, none = 2**63 - 1, -1
+        system.setQuota(path, unchanged, 1)
         yield
-        self.cluster.administer("hdfs", "dfsadmin", "-clrSpaceQuota", self.folder.path)
+        system.setQuota(path, unchanged, none)
 
     @contextmanager
     def scratch(self):
@@ -181,7 +184,7 @@ def digest(folder, is_ordered):
 class Trial:
     def __init__(self, cluster, session, seed):
         self.session, self.choices = session, random.Random(seed)
-        self.faults = Faults(cluster, self.choices)
+        self.faults = Faults(cluster, session.context, self.choices)
         self.root = cluster.locate(f"/faults/{session.context.applicationId}")
         self.faults.folder = self.root / "outputs"
         self.paths = {name: self.root / name for name in ("records", "sorted", "parquet", "csv")}

@@ -21,7 +21,13 @@ from scripts.devcluster.layout import Layout
 
 class ClusterUnderTest(Cluster):
     def environment(self, venv=Path(sys.prefix)):
-        return super().environment(venv)
+        env = super().environment(venv)
+        # Test data is small, so starting Spark's JVMs is most of the work.
+        quick = "-XX:TieredStopAtLevel=1"
+        options = [f"-Dspark.{role}.defaultJavaOptions={quick}" for role in ("driver", "executor")]
+        return env | {
+            "SPARK_SUBMIT_OPTS": " ".join([env["SPARK_SUBMIT_OPTS"], quick, "-Dspark.ui.enabled=false", *options])
+        }
 
     def run(self, *command, status=0, env=None, timeout=600, **options):
         """Runs a command as `scripts/cluster run` does, and checks its exit status unless that is None."""

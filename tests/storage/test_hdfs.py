@@ -139,3 +139,13 @@ def test_goes_on_when_the_namenode_fails_over(scheme):
         with frozen(pair, "nn2"):  # the one that the client last spoke to
             (folder / "file").rename(folder / "moved")
             assert (folder / "moved").stat().size == len(CONTENT)
+
+
+@pytest.mark.slow
+def test_closes_a_file_whose_datanode_reports_late():
+    with running_cluster(Layout(yarn=False), {"dfs.blockreport.incremental.intervalMsec": "2000"}) as slow:
+        folder = folder_on(slow, "hdfs", "/data")
+        for name in "abc":
+            (folder / name).write_bytes(CONTENT[:1000])
+            assert (folder / name).read_bytes() == CONTENT[:1000]
+        assert "OPENFORWRITE" not in slow.run("hdfs", "fsck", "/data", "-files", "-openforwrite").stdout
