@@ -31,10 +31,10 @@ class Case:
 
 INPUTS: dict[str, Callable[[Path, float], None]] = {
     "lineitem": lambda folder, scale: data.lineitem(folder, 5 * scale, "parquet"),
-    "urls": lambda folder, scale: data.urls(folder, int(20e6 * scale)),
-    "wide": lambda folder, scale: data.wide(folder, int(1.5e6 * scale)),
+    "urls": lambda folder, scale: data.urls(folder, int(15e6 * scale)),
+    "wide": lambda folder, scale: data.wide(folder, int(1.125e6 * scale)),
     "csv": lambda folder, scale: data.lineitem(folder, 2 * scale, "csv"),
-    "logs": lambda folder, scale: data.logs(folder, int(20e6 * scale)),
+    "logs": lambda folder, scale: data.logs(folder, int(15e6 * scale)),
 }
 CASES = {
     "lineitem": Case(

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import duckdb
 
-FILES = 8
+FILES = 6
 
 
 def lineitem(folder: Path, scale: float, kind: str) -> None:
     """About 6 million rows for each unit of `scale`."""
-    command = ["tpchgen-cli", kind, f"--scale-factor={scale}", "--tables=lineitem", f"--parts={FILES}", "--quiet"]
+    command = ["tpchgen-cli", kind, f"--scale-factor={scale}", "--tables=lineitem", "--parts=8", "--quiet"]
     subprocess.run([*command, f"--output-dir={folder}"], check=True)
 
 

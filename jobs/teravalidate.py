@@ -53,7 +53,7 @@ def _of_own_files(job: Job, args: argparse.Namespace) -> Verdict:
     range_map, say = file_options.range_map(job, args), file_options.notes("teravalidate")
     report = job.target(job.locate(args.report)) if args.report is not None else None
     validate = partial(validate_user_files, job.session, output, source, range_map, args.unique, say)
-    return with_report(validate, report, [output.location, source and source.location])
+    return with_report(validate, report, [output.location, source.location if source else None])
 
 
 if __name__ == "__main__":

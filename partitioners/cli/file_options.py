@@ -48,7 +48,8 @@ def add_description(parser: argparse.ArgumentParser) -> None:
 
 def description(args: argparse.Namespace) -> Description:
     given = {field.name: getattr(args, field.name) for field in fields(Description) if hasattr(args, field.name)}
-    return Description(**{name: tuple(value) if isinstance(value, list) else value for name, value in given.items()})
+    given |= {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
+    return Description(**given)
 
 
 def range_map(job: Job, args: argparse.Namespace) -> RangeMap | None:

@@ -9,7 +9,6 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from partitioners.formats import arrow_buffers as buffers
 from partitioners.formats.arrow_hash import hash_rows
@@ -105,12 +104,12 @@ def value_sizes(column: pa.Array) -> Indices:
     if pa.types.is_struct(kind):
         return sum(map(value_sizes, column.flatten()), np.zeros(len(column), np.int64))
     if pa.types.is_dictionary(kind):
-        lengths = pc.binary_length(column.dictionary).take(column.indices).fill_null(0)
-        return buffers.to_numpy(lengths, np.int32) + np.int64(_OFFSET_NBYTES)
-    offsets = buffers.offsets_of(column)
-    if buffers.is_bytes(kind):
-        sizes = np.diff(offsets)
+        lengths = np.append(np.diff(buffers.offsets_of(column.dictionary)), 0)  # never empty
+        sizes = lengths.take(buffers.to_numpy(column.indices, np.int32), mode="clip")
+    elif buffers.is_bytes(kind):
+        sizes = np.diff(buffers.offsets_of(column))
     else:
+        offsets = buffers.offsets_of(column)
         running = np.append(0, np.cumsum(value_sizes(column.values[offsets[0] : offsets[-1]])))
         sizes = np.diff(running[offsets - offsets[0]])
     if column.null_count:

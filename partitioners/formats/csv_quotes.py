@@ -111,7 +111,8 @@ class Quotes:
 
     def _walk(self, text: bytes, quotes: list[int]) -> list[int]:
         """Leaves out the quotes in unquoted fields, such as that of 5" pipe."""
-        edges, active = self.separator + self.terminator, []
+        edges = self.separator + self.terminator
+        active: list[int] = []
         for quote in quotes:
             if len(active) % 2:
                 if quote + 1 < len(text) and not self._may_follow[text[quote + 1]]:

@@ -118,7 +118,7 @@ class MainframeFormat(FixedFormat, KeyedFormat[Bytes]):
             raise UsageError("Name the key's bytes, as with --key 1-10, or --key 11-15:packed.")
 
     @cached_property
-    def codec(self) -> KeyCodec:  # type: ignore[override]
+    def codec(self) -> KeyCodec:
         return KeyCodec(tuple(self.sort_keys), tuple(field.type for field in self._fields), nullable=False)
 
     def check(self, rows: Bytes, file: InputFile, record_number: Callable[[int], int]) -> None:

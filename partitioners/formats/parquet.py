@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -32,12 +32,12 @@ from partitioners.units import MIB
 _EVERY_ROW_GROUP = -1
 _PROBED_ROWS = 1024
 _TINY_GROUP_ROWS = 1000
-_MOST_STEP_ROWS = 32 * 1024
+_MOST_STEP_ROWS = 64 * 1024
 # Nothing says where in a row group its large rows are. In one too large to hold, we feel our way in short steps.
 _HOLDABLE_NBYTES = 128 * MIB
 _CAUTIOUS_STEP_ROWS = 1024
 _READ_BUFFERS_NBYTES = 16 * MIB  # for all columns together
-_BLOCK_NBYTES_PER_COLUMN = 4096
+_BLOCK_NBYTES_PER_COLUMN = 8 * 1024
 
 
 class ParquetFormat(ArrowFormat):
@@ -47,10 +47,11 @@ class ParquetFormat(ArrowFormat):
     """
 
     row_name = "row"
+    suffix = ".parquet"
+    block_nbytes = MIB // 2
     write_nbytes = 32 * MIB  # a row group
 
     def __init__(self, files: Sequence[InputFile], keys: Sequence[Key], compression: str = "snappy") -> None:
-        self.suffix = ".parquet"
         self._model = max(files, key=lambda file: file.size)
         metadata = footers.read_footer(self._model).metadata
         entries = metadata.metadata or {}
@@ -66,9 +67,12 @@ class ParquetFormat(ArrowFormat):
         footers.check_plain(metadata, self._model)
         self._signatures = {footers.signature(metadata)}
         self._first_leaves = [0, *accumulate(map(footers.leaf_count, self._stored.types))]
-        self._output = plan_output(self._schema, self._folders, entries, keys, self._paths, compression)
         self.block_nbytes = max(self.block_nbytes, _BLOCK_NBYTES_PER_COLUMN * metadata.num_columns)
-        self._learn_from_model(metadata)
+        self._chosen: dict[tuple[int, ...], _Chosen] = {}
+        self._row_nbytes = 64 * 1024  # cautious, until the first rows are seen
+        first = self._first_rows()
+        self._output = plan_output(first, self._folders, entries, keys, self._paths, compression)
+        self._learn_from_model(metadata, first)
 
     @property
     def schema(self) -> pa.Schema:
@@ -137,13 +141,19 @@ class ParquetFormat(ArrowFormat):
             if footers.has_collation(self._spark_json, path):
                 raise NeedsSpark(f"the key {key.column} has a collation")
 
-    def _learn_from_model(self, metadata: pq.FileMetaData) -> None:
+    def _first_rows(self) -> pa.RecordBatch:
+        parts = [pa.RecordBatch.from_pylist([], self._schema)]
+        for batch in self.read(Piece(self._model, 0, _EVERY_ROW_GROUP, 0, 0), 4 * MIB):
+            parts.append(batch.rows)
+            if sum(map(len, parts)) >= _PROBED_ROWS or sum(map(self.nbytes, parts)) > 8 * MIB:
+                break
+        return self.concatenate(parts).slice(0, _PROBED_ROWS)
+
+    def _learn_from_model(self, metadata: pq.FileMetaData, first: pa.RecordBatch) -> None:
         """Finds the size of a usual row, and the strings with so few values that they travel best as dictionaries."""
         groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-        whole = Piece(self._model, 0, len(groups), 0, 0)
-        first, _, _ = next(self._read(whole, range(len(self._schema)), 8 * MIB, _PROBED_ROWS), (None, 0, 0))
-        sizes = np.ones(1) if first is None else self.sizes(first)
-        self._row_nbytes = float(np.median(sizes))
+        sizes = self.sizes(first) if len(first) else np.ones(1)
+        self._row_nbytes = max(1, int(np.median(sizes)))
         self._is_uneven = bool(sizes.std() > 0.75 * sizes.mean())
         self._expansion = max(1.0, sum(map(self._estimate, groups)) / self._model.size)
         largest = max(groups, key=lambda group: group.num_rows, default=None)
@@ -153,13 +163,14 @@ class ParquetFormat(ArrowFormat):
             is_key = any(path[0] == index for path in self._paths)
             if buffers.is_bytes(field.type) and not is_key and self._has_few_values(largest, index):
                 self._schema = self._schema.set(index, field.with_type(pa.dictionary(pa.int32(), field.type)))
+        self._chosen.clear()
 
     def _has_few_values(self, group: pq.RowGroupMetaData, column: int) -> bool:
         """About a thousand at most, as then each takes 10 bits."""
         return group.column(self._first_leaves[column]).total_uncompressed_size < 1.3 * group.num_rows
 
     def _estimate(self, group: pq.RowGroupMetaData) -> int:
-        return max(group.total_byte_size, round(group.num_rows * self._row_nbytes))
+        return max(group.total_byte_size, group.num_rows * self._row_nbytes)
 
     def _checked_footer(self, file: InputFile) -> footers.Footer:
         footer = footers.read_footer(file)
@@ -179,9 +190,7 @@ class ParquetFormat(ArrowFormat):
         end = metadata.num_row_groups if piece.end == _EVERY_ROW_GROUP else piece.end
         return [metadata.row_group(index) for index in range(piece.start, end)]
 
-    def _read(
-        self, piece: Piece, columns: Sequence[int], nbytes: int, first_rows: int | None = None
-    ) -> Iterator[tuple[pa.RecordBatch, float, float]]:
+    def _read(self, piece: Piece, columns: Sequence[int], nbytes: int) -> Iterator[tuple[pa.RecordBatch, float, float]]:
         """Some columns, in steps of about `nbytes`, each with the progress before and after it."""
         footer = self._checked_footer(piece.file)
         groups = self._row_groups(piece, footer.metadata)
@@ -189,22 +198,19 @@ class ParquetFormat(ArrowFormat):
         total = place.ends[-1] if groups else 0
         if not total:
             return
-        stored = [column for column in columns if column < len(self._stored)]
-        schema = pa.schema([self._schema.field(column) for column in columns])
-        values = list(folder_values(piece.file).values())
+        schema, leaves, varying, fixed_nbytes, _ = chosen = self._choose(tuple(columns))
+        folders = list(zip(folder_values(piece.file).values(), self._folders, strict=True))
         constants = [
-            typed_value(values[column - len(self._stored)], self._schema.field(column).type)
-            for column in columns[len(stored) :]
+            typed_value(text, field.type)
+            for column, (text, field) in enumerate(folders, len(self._stored))
+            if column in columns
         ]
-        varying = [index for index, kind in enumerate(schema.types) if fixed_size(kind) is None]
-        fixed_nbytes = sum(fixed_size(kind) or 0 for kind in schema.types)
         largest = max(group.total_byte_size for group in groups) if varying else 0
         most_rows = _CAUTIOUS_STEP_ROWS if largest > _HOLDABLE_NBYTES else _MOST_STEP_ROWS
         # At worst, every row repeats one value that takes the whole row group.
-        step = first_rows or min(most_rows, max(64, nbytes // max(1, largest + fixed_nbytes)))
+        step = min(most_rows, max(64, _HOLDABLE_NBYTES // max(1, largest)), nbytes // self._row_nbytes + 1)
         with ExitStack() as stack, footers.reporting_damage(place):
-            reader = self._open(piece.file, footer, groups, stack)
-            leaves = [leaf for at in stored for leaf in range(self._first_leaves[at], self._first_leaves[at + 1])]
+            reader = self._open(piece.file, footer, groups, chosen.dictionaries, stack)
             numbers = range(piece.start, piece.start + len(groups))
             for rows in reader.iter_batches(place.next_step(step), numbers, column_indices=leaves, use_threads=False):
                 count = len(rows)
@@ -214,14 +220,33 @@ class ParquetFormat(ArrowFormat):
                 place.row += count
                 if place.row < total:
                     held = fixed_nbytes * count + sum(rows.column(index).get_total_buffer_size() for index in varying)
-                    step = max(1, min(most_rows, 8 * step, nbytes * count // max(1, 2 * held)))
+                    step = max(1, min(most_rows, 8 * step, 3 * nbytes * count // max(1, 4 * held)))
                     reader.set_batch_size(place.next_step(step))
                 yield rows, (place.row - count) / total, min(1, place.row / total)
         if place.row != total:
             raise DataError(f"{place} is damaged: it ends before its last row. Restore the file.")
 
+    def _choose(self, columns: tuple[int, ...]) -> _Chosen:
+        """Worked out once, as it would cost a small file more than its reading does."""
+        if columns not in self._chosen:
+            schema = pa.schema([self._schema.field(column) for column in columns])
+            stored = [column for column in columns if column < len(self._stored)]
+            self._chosen[columns] = _Chosen(
+                schema,
+                [leaf for column in stored for leaf in range(*self._first_leaves[column : column + 2])],
+                [index for index, kind in enumerate(schema.types) if fixed_size(kind) is None],
+                sum(fixed_size(kind) or 0 for kind in schema.types),
+                [column for column in stored if pa.types.is_dictionary(self._schema.field(column).type)],
+            )
+        return self._chosen[columns]
+
     def _open(
-        self, file: InputFile, footer: footers.Footer, groups: Sequence[pq.RowGroupMetaData], stack: ExitStack
+        self,
+        file: InputFile,
+        footer: footers.Footer,
+        groups: Sequence[pq.RowGroupMetaData],
+        dictionaries: Sequence[int],
+        stack: ExitStack,
     ) -> pq.ParquetReader:
         if footer.content is None:
             # The buffer makes one request of many tiny row groups.
@@ -230,22 +255,28 @@ class ParquetFormat(ArrowFormat):
             source = pa.BufferReader(footer.content)
         # Arrow's dictionary for a row group grows with its values, however short the steps are.
         large = [group for group in groups if group.total_byte_size > MIB]
-        dictionaries = [
-            self._first_leaves[column]
-            for column, kind in enumerate(self._schema.types)
-            if pa.types.is_dictionary(kind) and all(self._has_few_values(group, column) for group in large)
-        ]
+        small = [column for column in dictionaries if all(self._has_few_values(group, column) for group in large)]
         reader = pq.ParquetReader()
         reader.open(
             source,
             metadata=footer.metadata,
-            read_dictionary=dictionaries,
+            read_dictionary=[self._first_leaves[column] for column in small],
             buffer_size=max(64 * 1024, _READ_BUFFERS_NBYTES // footer.metadata.num_columns) if large else 0,
             pre_buffer=False,
             coerce_int96_timestamp_unit="us",
             page_checksum_verification=True,
         )
         return reader
+
+
+class _Chosen(NamedTuple):
+    """Some of the columns."""
+
+    schema: pa.Schema
+    leaves: list[int]
+    varying: list[int]  # by their places among the chosen
+    fixed_nbytes: int  # of the others, in each row
+    dictionaries: list[int]  # by their places in the file
 
 
 @dataclass

@@ -32,6 +32,7 @@ class ParquetOutput:
     entries: dict[bytes, bytes]  # for the footer
     sorted_leaves: tuple[tuple[int, bool, bool], ...]  # each with `descending` and `nulls_first`
     statistics: tuple[str, ...]  # the paths of the leaves that get them
+    dictionaries: tuple[str, ...]  # and of those that start with a dictionary
     float_key: tuple[int, ...] | None  # the path of the first key, if it can be NaN
 
     @contextmanager
@@ -41,6 +42,7 @@ class ParquetOutput:
             form.schema,
             compression=self.compression,
             data_page_version="1.0",
+            use_dictionary=list(self.dictionaries),
             dictionary_pagesize_limit=_DICTIONARY_NBYTES,
             write_batch_size=4096,
             store_decimal_as_integer=True,
@@ -92,21 +94,24 @@ def column_at(rows: pa.RecordBatch, path: Sequence[int]) -> pa.Array:
 
 
 def plan_output(
-    schema: pa.Schema,
+    first: pa.RecordBatch,
     added: Sequence[pa.Field],
     source: dict[bytes, bytes],
     keys: Sequence[Key],
     paths: Sequence[tuple[int, ...]],
     compression: str,
 ) -> ParquetOutput:
-    """`added` are the columns of `schema` that come from folders, and `source` the entries of an input's footer."""
-    sink = pa.BufferOutputStream()
+    """From an input's first rows and its footer's entries, `source`. `added` are the columns that come from folders."""
+    schema, sink = first.schema, pa.BufferOutputStream()
     pq.ParquetWriter(sink, schema).close()
     leaves = list(pq.read_metadata(pa.BufferReader(sink.getvalue())).schema)
     key_leaves = [_leaf_index(schema, path) for path in paths]
     # Arrow leaves NaN out of a greatest value, so Spark, to which NaN is the greatest, would skip rows that match.
     floats = {index for index, leaf in enumerate(leaves) if leaf.physical_type in ("FLOAT", "DOUBLE")}
     statistics = tuple(leaf.path for index, leaf in enumerate(leaves) if index not in floats - {key_leaves[0]})
+    columns = set(range(len(schema))) - {paths[0][0]}
+    plain = {_leaf_index(schema, [index]) for index in columns if _hardly_repeats(first.column(index))}
+    dictionaries = tuple(leaf.path for index, leaf in enumerate(leaves) if index not in plain)
     sorted_leaves = []
     for key, leaf in zip(keys, key_leaves, strict=True):
         if key.ebcdic or not key.case_sensitive:
@@ -114,9 +119,14 @@ def plan_output(
         sorted_leaves.append((leaf, key.descending, bool(key.nulls_first)))
     entries = _kept_entries(source, added)
     entries[SORT_ORDER] = json.dumps({"version": 1, "keys": [str(key) for key in keys]}).encode()
-    return ParquetOutput(
-        compression, entries, tuple(sorted_leaves), statistics, paths[0] if key_leaves[0] in floats else None
-    )
+    float_key = paths[0] if key_leaves[0] in floats else None
+    return ParquetOutput(compression, entries, tuple(sorted_leaves), statistics, dictionaries, float_key)
+
+
+def _hardly_repeats(column: pa.Array) -> bool:
+    """Then trying a dictionary would double the time to write the column, and save nothing."""
+    values = len(column) - column.null_count
+    return not pa.types.is_nested(column.type) and values > 500 and len(column.unique()) > 0.98 * values
 
 
 def _leaf_index(schema: pa.Schema, path: Sequence[int]) -> int:

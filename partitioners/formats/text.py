@@ -31,6 +31,7 @@ from partitioners.storage.listing import InputFile
 from partitioners.units import MIB
 
 _USUAL_INFLATION = 6
+_MOST_FILES_ON_DRIVER = 500
 _WINDOW_NBYTES = 2 * MIB  # what is parsed at once: it stays in cache, and bounds the parser's arrays
 _OVERHANG_NBYTES = 4096  # read past a piece's end, in the hope of finishing its last row
 
@@ -53,7 +54,8 @@ class TextFormat(ArrowFormat):
         key_fields = [("key", self._codec.encode(self._codec.decode([])).type)] if keys else []
         self._schema = pa.schema([("row", pa.binary()), *key_fields])
         self._encodes_keys = True
-        self.samples_cheaply = not any(map(codec_of, files))
+        # Parsing has a fixed cost for each file, which tasks can share.
+        self.samples_cheaply = len(files) <= _MOST_FILES_ON_DRIVER and not any(map(codec_of, files))
 
     @abstractmethod
     def layout(self, file: InputFile) -> Layout | None:
@@ -198,5 +200,5 @@ class TextFormat(ArrowFormat):
         with open_content(piece.file) as (content, _):
             for start in range(0, bad.position, len(window)):
                 filled = fill(content, window[: bad.position - start])
-                line += np.count_nonzero(window[:filled] == ord(self.terminator))
+                line += int(np.count_nonzero(window[:filled] == ord(self.terminator)))
         return DataError(f"{piece.file}: line {line} {bad.problem}{'' if bad.problem[-1] in ',?' else '.'}")

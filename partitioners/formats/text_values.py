@@ -78,8 +78,9 @@ def _cast(text: pa.Array, kind: str) -> pa.Array | None:
     for target in [pa.timestamp("us"), *targets] if kind == "timestamp" else targets:
         # Arrow words a message for every bad value, so a few are tried first. One may quote bytes that are not UTF-8.
         with suppress(pa.ArrowInvalid, UnicodeDecodeError):
-            text[:_TRIAL_ROWS].cast(target)
-            return text.cast(target).cast(targets[0])
+            if len(text) > 100 * _TRIAL_ROWS:
+                text[:_TRIAL_ROWS].cast(target)
+            return text.cast(target).view(targets[0])
     return None
 
 

@@ -60,7 +60,7 @@ class Description:
 
     def check_fits(self, kind: str) -> None:
         for field in fields(self)[2:-1]:
-            if getattr(self, field.name) not in (field.default, []) and field.name not in FORMATS[kind]:
+            if getattr(self, field.name) != field.default and field.name not in FORMATS[kind]:
                 option = field.name.replace("_", "-").replace("values", "value")
                 raise UsageError(f"--{option} means nothing for the format {kind}. Leave it out, or give --format.")
         if self.needs_keys and not self.keys and kind != "text":

@@ -137,7 +137,7 @@ def validate_user_files(
 
     def with_blocks() -> Verdict:
         form = output.block_format()
-        expected = source and expected_from_input(session, source.block_format(), source.files)
+        expected = expected_from_input(session, source.block_format(), source.files) if source else None
         return validate_files(session, form, output.files, expected, _partitioner(form, range_map))
 
     def with_spark() -> Verdict:
@@ -168,4 +168,4 @@ def _either(with_blocks: Callable[[], Result], with_spark: Callable[[], Result],
 
 
 def _partitioner(form: KeyedFormat[Any], range_map: RangeMap | None) -> RangePartitioner | None:
-    return range_map and RangePartitioner(form.boundaries_of(range_map))
+    return RangePartitioner(form.boundaries_of(range_map)) if range_map else None

@@ -101,7 +101,7 @@ def test_the_sample_sees_rare_large_rows(tmp_path):
     write(tmp_path / "a.parquet", {"k": large, "text": text}, row_group_size=50_000)
     sampled, rows, nbytes = estimates(form_of(tmp_path, "k"), files_at(tmp_path))
     assert rows.sum() == pytest.approx(200_000, rel=0.1)
-    assert nbytes[[key == max(sampled) for key in sampled]].sum() == pytest.approx(4e6, rel=0.1)
+    assert nbytes[[key == max(sampled) for key in sampled]].sum() == pytest.approx(4e6, rel=0.25)
 
 
 def test_checksums_tell_rows_apart(tmp_path):

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from partitioners.errors import DataError, PartitionersError
+from partitioners.sorting.spark_route import read_frame
 from tests.sorting.own_files import Jobs, column, parts
 
 
@@ -38,6 +39,13 @@ def test_bad_json_names_its_line(jobs, tmp_path, line, message):
     (tmp_path / "in.json").write_text(f'{{"k": "1"}}\n\n{line}\n')
     with pytest.raises(DataError, match=rf"in\.json: {message}"):
         jobs.sort(tmp_path / "in.json", tmp_path / "out", "k")
+
+
+def test_json_strings_of_digits_are_no_clash(session, jobs, tmp_path):
+    (tmp_path / "in.json").write_text(
+        '{"a": {"k": "1"}}\n{"a": {"k": "true"}}\n{"a": {"k": "[1]"}}\n{"a": {"k": "{}"}}\n'
+    )
+    assert read_frame(session, jobs.source(tmp_path / "in.json", ["A.k"])).count() == 4
 
 
 def test_parquet_files_that_need_merging_are_rerouted_from_a_task(jobs, tmp_path):
