@@ -6,10 +6,12 @@ import argparse
 import hashlib
 import json
 import os
+import subprocess
 import sys
 import tempfile
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
@@ -45,6 +47,8 @@ class TeraOperator(SparkSubmitOperator):
         "environment",
         *SparkSubmitOperator.template_fields,
     )
+    conf: dict[str, Any]
+    _archives: str | None
 
     def __init__(
         self,
@@ -80,7 +84,7 @@ class TeraOperator(SparkSubmitOperator):
         connection = self._get_hook()._connection
         given = {**(self.conf or {}), **settings}
         self._deploy_mode = connection["deploy_mode"] or given.get("spark.submit.deployMode", "client")
-        self.conf: dict[str, Any] = self._defaults(connection["master"]) | given
+        self.conf = self._defaults(connection["master"]) | given
         if connection["master"] == "yarn":
             self._claim(run_id, is_retry=task.try_number > 1)
         with tempfile.TemporaryDirectory(prefix="tera-") as folder:
@@ -102,7 +106,9 @@ class TeraOperator(SparkSubmitOperator):
         # Once spark-submit is gone, no application can come after the search for it.
         if self._hook and (process := self._hook._submit_sp):
             process.kill()
-            process.wait()
+            # This runs in a signal handler, where an endless wait could block on one that the signal interrupted.
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(1)
         if self._try_tag:
             self._errand("end", self._try_tag)
         if self._hook:

@@ -33,8 +33,7 @@ class Bar:
 
 
 def to_bars(values: Sequence[float], most: int = MOST_BARS) -> list[Bar]:
-    count = min(most, len(values))
-    edges = [len(values) * index // max(count, 1) for index in range(count + 1)]
+    edges = [*range(0, len(values), -(-len(values) // most) or 1), len(values)]
     return [Bar(start, end - 1, min(values[start:end]), max(values[start:end])) for start, end in pairwise(edges)]
 
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
+from partitioners.datasets import manifest as data_set
 from partitioners.errors import DataError, UsageError
 from partitioners.formats.parquet_footer import read_footer
 from partitioners.formats.parquet_writer import SORT_ORDER
@@ -74,6 +75,9 @@ def _folder(folder: Location, boundaries: SavedBoundaries | None) -> Inspection:
     if manifest:
         result["manifest"] = {"format": manifest.format, "rows": manifest.rows, "checksum": f"{manifest.checksum:x}"}
         notes.append(f"Its manifest lists {manifest.rows:,} {manifest.format} records, checksum {manifest.checksum:x}.")
+    if (folder / data_set.NAME).stat() and (strategy := data_set.Manifest.read(folder).strategy):
+        result["strategy"] = strategy
+        notes.append(f"It is a data set partitioned by {strategy}.")
     if not result["complete"]:
         notes.append(f"It has no {SUCCESS}, so it may be unfinished.")
     if boundaries and files and boundaries.partitions != len(files):

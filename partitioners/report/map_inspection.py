@@ -38,7 +38,7 @@ class SavedBoundaries:
         if any(saved.collations) or not all(map(is_orderable, saved.types)):
             return cls(None, saved)
         columns = [column.combine_chunks() for column in saved.boundaries.columns]
-        encoded = as_keys(_codec(saved).encode(columns)) if saved.boundaries.num_rows else []
+        encoded = list(as_keys(_codec(saved).encode(columns))) if saved.boundaries.num_rows else []
         return cls(RangePartitioner(encoded), saved)
 
     @property

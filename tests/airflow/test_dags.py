@@ -1,4 +1,6 @@
 import json
+import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -25,6 +27,13 @@ def test_parsing_the_dags_imports_no_spark(airflow):
     )
     printed = subprocess.check_output([sys.executable, "-c", program, *sorted(DAGS.glob("*.py"))], text=True)
     assert json.loads(printed.splitlines()[-1]) == [["daily_table", "terasort"], []]
+
+
+def test_the_manuals_example_is_a_dag(airflow, tmp_path):
+    [example] = re.findall(r"```python\n(.*?)```", (DAGS.parent / "docs" / "airflow.md").read_text(), re.DOTALL)
+    (tmp_path / "example.py").write_text(example)
+    dag = runpy.run_path(str(tmp_path / "example.py"))["dag"]
+    assert dag.get_task("announce").upstream_task_ids == {"sort"}
 
 
 def test_terasort_passes_each_result_on(airflow, tmp_path):

@@ -31,7 +31,7 @@ def test_one_heavy_partition_shows_among_thousands():
     rows[3333] = 9000
     lines = text_bars({"": rows}).splitlines()
     assert len(lines) == MOST_BARS
-    assert [line.split()[0] for line in lines if "#" * 50 in line] == ["3333-3540"]
+    assert [line.split()[0] for line in lines if "#" * 50 in line] == ["3135-3343"]
 
 
 @given(st.lists(st.integers(0, 2**40), max_size=200), st.integers(1, 30))
@@ -39,7 +39,8 @@ def test_bars_cover_every_partition_once(rows, most):
     bars = to_bars(rows, most)
     assert [index for bar in bars for index in range(bar.first, bar.last + 1)] == list(range(len(rows)))
     assert max((bar.largest for bar in bars), default=None) == max(rows, default=None)
-    assert len(text_bars({"": rows}).splitlines()) == min(len(rows), MOST_BARS)
+    assert len(bars) <= most
+    assert len(text_bars({"": rows}).splitlines()) == len(to_bars(rows))
 
 
 def test_titles_stay_text():

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from partitioners import DataError, Key, RangeMap, RangePartitioner, UsageError
+from partitioners.datasets.manifest import Manifest
 from partitioners.records.partition_file import encode_partition_file
 from partitioners.report.inspection import inspect_path
 from partitioners.sorting.user_files import Description
@@ -56,6 +57,11 @@ def test_a_sorted_table(session, here):
     done = sort_user_files(session, source, Target(here / "out"), 3)
     result, _ = inspect_path(here / "out")
     assert (result["sorted_by"], result["file_rows"]) == (["day:desc"], done["partition_rows"])
+
+
+def test_a_data_set_names_its_strategy(here):
+    Manifest("csv", [("part-00000.csv", 0)], {}, {}, "hash(zip)").write(here)
+    assert "It is a data set partitioned by hash(zip)." in inspect_path(here)[1]
 
 
 def test_files_whose_rows_only_reading_would_count(here):
