@@ -1,7 +1,8 @@
 """TeraSort's three jobs beside Hadoop's own, on one HDFS and YARN.
 
-usage: python -m benchmarks.hadoop [SIZE...] [--sort-only] [--folder DIR]
+usage: python -m benchmarks.hadoop [SIZE...] [--folder DIR]
 
+The sorts are timed at every size, and the generators and validators at the last.
 MapReduce listens on every interface, so this runs itself in a network namespace that has only loopback.
 """
 
@@ -109,30 +110,29 @@ def compare(bench: Bench, size: str, sort_only: bool) -> Iterator[list[object]]:
         theirs = bench.hadoop("teragen", rows, "/in", **{"mapreduce.job.maps": CORES})
         yield row("teragen", theirs, generating, generated)
 
+    sorted_by_us = bench.tera("terasort", "/in", "/out")
+    bench.check("/out", generated)
+    bench.delete("/out")
     reducers = CORES * -(-rows * 100 // (CORES * _REDUCE_NBYTES))
-    sorting = bench.hadoop("terasort", "/in", "/out", **{"mapreduce.job.reduces": reducers})
+    yield row("terasort", bench.hadoop("terasort", "/in", "/out", **{"mapreduce.job.reduces": reducers}), *sorted_by_us)
+    bench.delete("/in")
+
     if sort_only:
         bench.check("/out", generated)
     else:
-        validating = bench.hadoop("teravalidate", "/out", "/report")
-        ours, validated = bench.tera("teravalidate", "/out")
+        theirs = bench.hadoop("teravalidate", "/out", "/report")
+        validating, validated = bench.tera("teravalidate", "/out")
         reports = {f"checksum\t{result['checksum']}\n" for result in (generated, validated)}
         if reports != {bench.read("/report/part-r-00000")}:
             raise RuntimeError("Hadoop's validator disagrees with our generator or our validator.")
-        yield row("teravalidate", validating, ours, validated)
+        yield row("teravalidate", theirs, validating, validated)
     bench.delete("/out", "/report")
-
-    timing = bench.tera("terasort", "/in", "/out")
-    bench.check("/out", generated)
-    yield row("terasort", sorting, *timing)
-    bench.delete("/in", "/out")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", nargs="*", default=["4GB", "10GB"], metavar="SIZE")
     parser.add_argument("--folder", help="on a disk with room for four times the largest size")
-    parser.add_argument("--sort-only", action="store_true", help="leave out the generators and validators")
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if not args.isolated:
@@ -143,9 +143,12 @@ def main() -> None:
         fcntl.ioctl(handle, set_flags, struct.pack("16sH22x", b"lo", up_and_running))
     cluster = Cluster(Path(tempfile.mkdtemp(prefix="cluster-", dir=args.folder)))
     try:
-        cluster.start(Layout(mapreduce=True, worker_megabytes=_MASTER_MEGABYTES + CORES * _TASK_MEGABYTES))
+        layout = Layout(mapreduce=True, worker_megabytes=_MASTER_MEGABYTES + CORES * _TASK_MEGABYTES)
+        cluster.start(layout, {"yarn.nodemanager.pmem-check-enabled": "false"})  # Hadoop's heaps fill their containers
         header = ["job", "size", "Hadoop, s", "ours, s", "of which the job, s", "ratio"]
-        print_table(header, (row for size in args.sizes for row in compare(Bench(cluster), size, args.sort_only)))
+        print_table(
+            header, (row for size in args.sizes for row in compare(Bench(cluster), size, size != args.sizes[-1]))
+        )
     finally:
         cluster.stop(erase=True)
 

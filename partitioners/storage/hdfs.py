@@ -111,7 +111,7 @@ class HdfsStorage:
         return self.patience.retry(lambda: self._call_once(path, action))
 
     def _call_once(self, path: str, action: Callable[[Client], T]) -> T:
-        with translated_errors(self.uri(path)):
+        with translated_errors(self.uri(path), self.settings.login):
             client = self.settings.connect()
             try:
                 return within(self.patience.seconds, self.uri(path), lambda: action(client))
@@ -134,7 +134,7 @@ class HdfsStorage:
         file, writer.close = writer.inner, lambda: None  # type: ignore[method-assign]
 
         def send(chunks: Iterator[bytes]) -> None:
-            with translated_errors(self.uri(path)):
+            with translated_errors(self.uri(path), self.settings.login):
                 self._close(path, file.close, offset + sum(map(file.write, chunks)))
 
         return send
@@ -193,7 +193,7 @@ class _OpenFile:
             reader = self._storage._call(self._path, lambda client: client.read(self._path))
         if reader.size < offset + len(view):
             raise OSError(errno.ESTALE, "The file got shorter while it was read", uri)
-        with translated_errors(uri):
+        with translated_errors(uri, self._storage.settings.login):
             packets = reader.read_range_stream(offset, len(view))
             if not self._has_read:
                 # DataNodes have a time limit already, but a first read also calls the NameNode.

@@ -105,7 +105,7 @@ class ClientSettings:
 
 
 @contextmanager
-def translated_errors(uri: str) -> Iterator[None]:
+def translated_errors(uri: str, login: Login) -> Iterator[None]:
     """Raises the `OSError` that fits. Most of hdfs-native's errors are Rust values printed into a `RuntimeError`."""
     try:
         yield
@@ -115,16 +115,18 @@ def translated_errors(uri: str) -> Iterator[None]:
         numbers = {FileNotFoundError: errno.ENOENT, FileExistsError: errno.EEXIST, IsADirectoryError: errno.EISDIR}
         raise OSError(numbers.get(type(error), errno.ECONNRESET), str(error).partition("\n")[0], uri) from None
     except RuntimeError as error:
-        raise _translate(str(error), uri) from None
+        raise _translate(str(error), uri, login) from None
 
 
-def _translate(text: str, uri: str) -> OSError:
+def _translate(text: str, uri: str, login: Login) -> OSError:
     parts = _RUST_ERROR.match(text)
     kind, first, second = parts.groups("") if parts else ("", "", "")
     if kind in ("RPCError", "FatalRPCError"):
         return hadoop_error(first, second.partition("\\n")[0].replace('\\"', '"'), uri)
-    if "KMS" in first or (kind == "GSSAPIError" and "HTTP" in text):
+    if "KMS" in first:
         return OSError(errno.EACCES, f"{_NO_KEY} ({first[:200]})", uri)
+    if kind == "GSSAPIError" and login.token:  # the NameNode takes the token, so it was the key server that asked
+        return OSError(errno.EACCES, _NO_KEY, uri)
     if kind in ("GSSAPIError", "NoSASLMechanism", "SASLError"):
         return OSError(errno.EACCES, f"{_NO_TICKET} ({text[:200]})", uri)
     if kind in ("DataTransferError", "ChecksumError", "OperationFailed"):

@@ -5,11 +5,11 @@ import os
 import signal
 import sys
 import tarfile
-from collections import Counter
 
 import pytest
 
 from partitioners.units import MIB
+from scripts.devcluster.events import events, logging_events, map_localities
 from tests.cluster.fixtures import content_of, wait_for
 from tests.support import ROOT, random_keys, records_with, run, stably_sorted, write_files
 
@@ -27,16 +27,6 @@ def spark_submit(mode, job, *options):
         *options,
         ROOT / f"jobs/{job}.py",
     ]
-
-
-def logging_events(folder):
-    settings = ["enabled=true", f"dir={folder.as_uri()}", "compress=false", "rolling.enabled=false"]
-    return [word for setting in settings for word in ("--conf", f"spark.eventLog.{setting}")]
-
-
-def events(folder, kind):
-    lines = [json.loads(line) for file in folder.glob("application_*") for line in file.read_text().splitlines()]
-    return [line for line in lines if line["Event"] == f"SparkListener{kind}"]
 
 
 def upload(location, records):
@@ -131,7 +121,7 @@ def test_maps_run_beside_their_blocks_and_python_stays_in_a_small_container(clus
     log = (cluster.home / "logs/rm.log").read_text()
     application = cluster.last_application()["id"]
     assert any(application in line and "memory:1280," in line for line in log.splitlines())
-    maps = Counter(event["Task Info"]["Locality"] for event in events(tmp_path, "TaskEnd") if event["Stage ID"] == 0)
+    maps = map_localities(tmp_path)
     assert maps["NODE_LOCAL"] >= maps.total() / 2
 
 
