@@ -136,8 +136,12 @@ def validate_user_files(
         raise UsageError("An output made with --unique has fewer rows than its input. Leave out --input or --unique.")
 
     def with_blocks() -> Verdict:
+        source_form = source.block_format() if source else None
+        if dialect := getattr(source_form, "dialect", None):
+            # The output's first rows need not show what the input's did.
+            output.description = replace(output.description, separator=dialect.separator, quoting=dialect.quoting)
         form = output.block_format()
-        expected = expected_from_input(session, source.block_format(), source.files) if source else None
+        expected = expected_from_input(session, source_form, source.files) if source and source_form else None
         return validate_files(session, form, output.files, expected, _partitioner(form, range_map))
 
     def with_spark() -> Verdict:

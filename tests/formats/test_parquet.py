@@ -46,6 +46,18 @@ def test_arrow_readers_get_their_own_types_back(tmp_path):
     assert result["local"] == expected["local"]
 
 
+@pytest.mark.parametrize(
+    "kind", [pa.float16(), pa.uint32(), pa.time64("us"), pa.timestamp("ns"), pa.binary(2)], ids=str
+)
+def test_keys_of_types_that_only_other_writers_make(tmp_path, kind):
+    width = kind.bit_width // 8
+    # Big-endian for bytes, whose order is that of the first.
+    numbers = np.arange(2000, dtype=f"{'>' if kind == pa.binary(2) else '<'}u{width}")
+    values = pa.Array.from_buffers(kind, len(numbers), [None, pa.py_buffer(numbers)])
+    write(tmp_path / "a.parquet", {"k": values, "again": values, "row": np.arange(2000)})
+    assert ours(tmp_path, "k:desc").read()["row"].to_pylist() == list(range(1999, -1, -1))
+
+
 def test_the_output_records_its_order_and_has_statistics(tmp_path):
     write(tmp_path / "a.parquet", {"list": [[1], [2]], "s": [{"x": "a", "y": 1}, {"x": "b", "y": 5}], "z": [0, 0]})
     metadata = ours(tmp_path, "s.y:desc", "z").metadata

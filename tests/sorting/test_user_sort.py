@@ -223,6 +223,12 @@ def test_validation_finds_disorder_and_changed_rows(jobs, tmp_path, kind):
     assert "lost, doubled or changed" in fault
 
 
+def test_an_output_is_validated_in_the_dialect_of_its_input(jobs, tmp_path):
+    (tmp_path / "in.csv").write_text('k,v\n2,"a \\"b\\" c"\n1,x\n')
+    jobs.sort(tmp_path / "in.csv", tmp_path / "out", "k:int", partitions=2)
+    assert jobs.faults(tmp_path / "out", tmp_path / "in.csv", "k:int") == []
+
+
 def test_a_bad_field_stops_the_job_and_publishes_nothing(jobs, tmp_path):
     (tmp_path / "in.csv").write_text("k\n1\nx\n")
     with pytest.raises(DataError, match=r"in\.csv: line 3 has 'x' for the key k"):
