@@ -59,7 +59,15 @@ class WebClient(hdfs.Client):
     def send(self, path: str, chunks: Iterator[bytes], creation: Mapping[str, object] | None) -> None:
         """Makes a file with the given parameters, or adds to one."""
         with self._datanode("create" if creation else "append", path, **(creation or {})) as url:
-            self._check(self._request("PUT" if creation else "POST", url, data=filter(None, chunks)), path)
+            # The DataNode stands still while it waits for a NameNode to take over, and this file cannot be resumed.
+            response = self._session.request(
+                "PUT" if creation else "POST",
+                url,
+                data=filter(None, chunks),
+                headers={"content-type": "application/octet-stream"},
+                timeout=3 * self._seconds,
+            )
+            self._check(response, path)
 
     @contextmanager
     def _datanode(self, operation: str, path: str, **parameters: object) -> Iterator[str]:

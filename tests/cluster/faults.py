@@ -44,6 +44,7 @@ JOBS = {
 }
 SETTINGS = {
     "spark.executor.maxNumFailures": 1000,  # the faults of all the jobs add up
+    "spark.executor.memoryOverhead": "2200m",  # one fits a worker, as Spark runs a task's copy only on another host
     "spark.speculation": "true",
     "spark.speculation.quantile": 0.5,
     "spark.speculation.multiplier": 3,
@@ -268,7 +269,7 @@ def main():
     os.environ.update(cluster.environment())
     launch_jvm(submit_options(args, tera.package_folder("conf")), verbose=False)
     failures = 0
-    with application("faults", {key: str(value) for key, value in SETTINGS.items()}, None, False, True) as session:
+    with application("faults", {key: str(value) for key, value in SETTINGS.items()}, 512 << 20, False, True) as session:
         session.progress = False
         trial = Trial(cluster, session, args.seed)
         trial.make_inputs()

@@ -129,11 +129,12 @@ def test_gives_up_on_a_silent_namenode_and_works_once_it_is_back(cluster, hdfs_p
 @pytest.mark.slow
 @both_schemes
 def test_goes_on_when_the_namenode_fails_over(scheme):
-    with running_cluster(Layout(failover=True, yarn=False)) as pair:
-        folder = folder_on(pair, scheme, "/data", {"dfs.blocksize": "8m", "dfs.client.socket-timeout": "3000"})
+    with running_cluster(Layout(failover=True, yarn=False), {"dfs.namenode.safemode.threshold-pct": "0"}) as pair:
+        folder = folder_on(pair, scheme, "/data", {"dfs.blocksize": "8m"})
         write_with_a_break(folder / "file", lambda: (pair.kill("nn1"), pair.activate("nn2")), 44 * MIB)
         assert (folder / "file").read_bytes() == CONTENT
 
+        folder = folder_on(pair, scheme, "/data", {"dfs.client.socket-timeout": "3000"})
         pair.launch("nn1")
         pair.administer("hdfs", "haadmin", "-failover", "nn2", "nn1")
         with frozen(pair, "nn2"):  # the one that the client last spoke to
