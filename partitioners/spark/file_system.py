@@ -64,8 +64,8 @@ class JvmStorage:
                 uri = system.makeQualified(path).toUri()
         except OSError as error:
             raise UsageError(
-                f"Spark cannot open {text}: {str(error.strerror).rstrip('.')}. Check the scheme, and that its connector "
-                "is among Spark's jars."
+                f"Spark cannot open {text}: {str(error.strerror).rstrip('.')}. Check the scheme, and that its "
+                "connector is among Spark's jars."
             ) from None
         return Location(cls(f"{uri.getScheme()}://{uri.getAuthority() or ''}", system), uri.getPath() or "/")
 
