@@ -1,3 +1,4 @@
+import psutil
 import pytest
 
 from partitioners.records.generators import generate
@@ -37,3 +38,12 @@ def test_wrong_use_fails_before_spark_starts(airflow, capfd, params, tries, mess
     assert (run.state, run.tries["job"]) == ("failed", tries)
     assert message in printed
     assert "Spark-Submit cmd" not in printed
+
+
+@pytest.mark.slow
+def test_a_timeout_leaves_no_local_process(airflow, tmp_path):
+    option = f"--dir={tmp_path}"
+    run = airflow.run("timed_out", job="benchmark", arguments=["1000", "--repeat=1000000", option])
+    assert run.state == "failed"
+    left = [process for process in psutil.process_iter(["cmdline"]) if option in (process.info["cmdline"] or ())]
+    assert not [process for process in psutil.wait_procs(left, 15)[1] if process.status() != psutil.STATUS_ZOMBIE]
