@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import errno
 import threading
 import time
@@ -14,6 +15,9 @@ from partitioners.errors import UsageError
 from partitioners.units import parse_size
 
 T = TypeVar("T")
+
+_THREAD_NAME = "partitioners-storage"
+_EXIT_SECONDS = 5
 
 # Worth another try, perhaps at another server.
 PASSING = (ConnectionError, TimeoutError)
@@ -126,8 +130,17 @@ def in_background(action: Callable[[], T]) -> Future[T]:
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=run, name=_THREAD_NAME, daemon=True).start()
     return future
+
+
+@atexit.register
+def _let_threads_end() -> None:
+    """A thread that comes back from Rust while Python shuts down aborts the process, as one that closes a file may."""
+    deadline = time.monotonic() + _EXIT_SECONDS
+    for thread in threading.enumerate():
+        if thread.name == _THREAD_NAME:
+            thread.join(max(0, deadline - time.monotonic()))
 
 
 def silence(seconds: float, uri: str) -> TimeoutError:

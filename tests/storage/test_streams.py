@@ -1,4 +1,5 @@
 import errno
+import sys
 import threading
 
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from partitioners.storage.remote import Patience, rename_once, within
 from partitioners.storage.streams import resuming_writer
 from partitioners.units import MIB
+from tests.support import run
 
 CONTENT = np.random.default_rng(0).bytes(50 * MIB)
 PATIENCE = Patience(seconds=5, tries=6)
@@ -81,3 +83,9 @@ def test_a_rename_counts_as_done_only_after_a_lost_answer():
         rename_once(PATIENCE, raising(FileNotFoundError), lambda: True)
     with pytest.raises(FileExistsError):
         rename_once(PATIENCE, raising(ConnectionResetError, FileExistsError), lambda: False)
+
+
+def test_a_process_ends_only_after_its_background_calls():
+    late = "lambda: (time.sleep(0.5), print('closed', flush=True))"
+    program = f"import time; from partitioners.storage.remote import in_background; in_background({late})"
+    assert run(sys.executable, "-c", program).stdout == "closed\n"
