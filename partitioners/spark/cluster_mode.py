@@ -54,6 +54,12 @@ def keep_transcript() -> None:
                 stream.close()
 
 
+def interrupt_on_signals() -> None:
+    """Makes SIGINT and SIGTERM raise `KeyboardInterrupt`, also where a shell started us with SIGINT ignored."""
+    for stop_signal in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop_signal, signal.default_int_handler)
+
+
 def submit(options: Sequence[str], program: Sequence[str], verbose: bool, start_jvm: Callable[[], None]) -> int:
     """Waits for the application, and gives its exit status. Ctrl-C kills it. `start_jvm` starts a JVM here."""
     transcript = f".sparkStaging/tera-{uuid.uuid4().hex}.json"
@@ -64,7 +70,7 @@ def submit(options: Sequence[str], program: Sequence[str], verbose: bool, start_
         *("--conf", "spark.yarn.submit.waitAppCompletion=true"),
         *program,
     ]
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt_on_signals()
     application, log = None, deque[str](maxlen=_MOST_MESSAGES)
     # In a session of its own, Ctrl-C cannot end it between submitting the application and naming it.
     with subprocess.Popen(

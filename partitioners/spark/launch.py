@@ -6,7 +6,6 @@ import io
 import os
 import re
 import shlex
-import signal
 import sys
 import tempfile
 import uuid
@@ -19,7 +18,7 @@ from pyspark.errors import PySparkException
 
 from partitioners.errors import PartitionersError
 from partitioners.spark import internals
-from partitioners.spark.cluster_mode import keep_transcript, why_yarn_ended
+from partitioners.spark.cluster_mode import interrupt_on_signals, keep_transcript, why_yarn_ended
 from partitioners.spark.resources import container_settings, is_local
 from partitioners.spark.session import Session
 from partitioners.spark.tasks import explain_failure
@@ -97,8 +96,7 @@ def application(
             context = SparkContext(conf=conf)
             stack.callback(_stop, context)
             # PySpark's own handler calls the JVM from inside whatever call to it was under way.
-            for stop_signal in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(stop_signal, signal.default_int_handler)
+            interrupt_on_signals()
             yield Session(context, worker_nbytes, progress=True)
         except (Py4JError, PySparkException, PartitionersError) as error:
             # All that Spark says when YARN ends the application is that it was shut down.
