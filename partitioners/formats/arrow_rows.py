@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -12,6 +11,7 @@ import pyarrow as pa
 
 from partitioners.formats import arrow_buffers as buffers
 from partitioners.formats.arrow_hash import hash_rows
+from partitioners.formats.key_codec import KeyCodec
 from partitioners.formats.keyed import KeyedFormat
 from partitioners.keys import Bytes, Indices
 from partitioners.units import MIB
@@ -24,10 +24,16 @@ _SMALL_DICTIONARY_NBYTES = 1024
 class ArrowFormat(KeyedFormat[pa.RecordBatch]):
     """Columns have Arrow's plain types, with 32-bit offsets. Only top-level strings may be dictionaries."""
 
+    _schema: pa.Schema  # of the rows in memory
+    _codec: KeyCodec
+
     @property
-    @abstractmethod
     def schema(self) -> pa.Schema:
-        """Of the rows in memory."""
+        return self._schema
+
+    @property
+    def codec(self) -> KeyCodec:
+        return self._codec
 
     def sizes(self, rows: pa.RecordBatch) -> Indices:
         return sum((value_sizes(rows.column(index)) for index in self.varying), np.full(len(rows), self.fixed_nbytes))

@@ -74,14 +74,6 @@ class ParquetFormat(ArrowFormat):
         self._output = plan_output(first, self._folders, entries, keys, self._paths, compression)
         self._learn_from_model(metadata, first)
 
-    @property
-    def schema(self) -> pa.Schema:
-        return self._schema
-
-    @property
-    def codec(self) -> KeyCodec:
-        return self._codec
-
     def pieces(self, file: InputFile, nbytes: int) -> list[Piece]:
         if not file.size:  # Spark skips these too
             return []

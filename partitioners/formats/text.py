@@ -76,14 +76,6 @@ class TextFormat(ArrowFormat):
                 return offset - 1 + found
         return None
 
-    @property
-    def schema(self) -> pa.Schema:
-        return self._schema
-
-    @property
-    def codec(self) -> KeyCodec:
-        return self._codec
-
     def with_key_values(self) -> TextFormat:
         """A copy, only for reading, whose batches hold each row and then the value of each key."""
         other = copy(self)
