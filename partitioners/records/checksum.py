@@ -28,10 +28,12 @@ def checksum(records: Bytes) -> int:
     """`records` has one row a record."""
     if records.shape[1] >= _WIDE_NBYTES or records.shape[1] % 4:
         return sum(map(zlib.crc32, np.ascontiguousarray(records).view(f"V{records.shape[1]}").ravel().tolist()))
-    return sum(_chunk_checksum(records[start : start + _CHUNK_ROWS]) for start in range(0, len(records), _CHUNK_ROWS))
+    chunks = (records[start : start + _CHUNK_ROWS] for start in range(0, len(records), _CHUNK_ROWS))
+    return sum(int(crcs(chunk).sum(dtype=np.uint64)) for chunk in chunks)
 
 
-def _chunk_checksum(records: Bytes) -> int:
+def crcs(records: Bytes) -> NDArray[np.uint32]:
+    """The CRC-32 of each record, whose width is a multiple of four."""
     table = _table()
     states = np.full(len(records), 0xFFFFFFFF, np.uint32)
     looked_up = np.empty_like(states)
@@ -41,4 +43,4 @@ def _chunk_checksum(records: Bytes) -> int:
             table.take(states.astype(np.uint16), out=looked_up, mode="wrap")
             states >>= 16
             states ^= looked_up
-    return int((~states).sum(dtype=np.uint64))
+    return ~states

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partitioners.keys import Bytes, Words
+from partitioners.records.checksum import checksum, crcs
 from partitioners.records.congruential import Congruential
 from partitioners.records.layout import RECORD_NBYTES
 
@@ -28,11 +30,22 @@ _CHUNK_ROWS = 16384  # fits the cache, and is long enough to hide NumPy's cost p
 
 def generate(format_name: str, first_row: int, rows: int) -> Iterator[Bytes]:
     """The records from `first_row` on, as matrices of one row a record."""
+    return (_GENERATORS[format_name](*chunk) for chunk in _chunks(first_row, rows))
+
+
+def generate_summed(format_name: str, first_row: int, rows: int) -> Iterator[tuple[Bytes, int]]:
+    """As `generate`, with each matrix's checksum."""
+    if format_name == "teragen":
+        return (_summed_teragen(*chunk) for chunk in _chunks(first_row, rows))
+    return ((records, checksum(records)) for records in generate(format_name, first_row, rows))
+
+
+def _chunks(first_row: int, rows: int) -> Iterator[tuple[int, int]]:
     start, end = first_row, first_row + rows
     while start < end:
         # A chunk's rows share their high bits, and so their bit length, which the formats rely on.
         stop = min(end, (start // _CHUNK_ROWS + 1) * _CHUNK_ROWS, 1 << start.bit_length())
-        yield _GENERATORS[format_name](start, stop - start)
+        yield start, stop - start
         start = stop
 
 
@@ -71,10 +84,38 @@ def _put_top_bytes(target: Bytes, high: Words, low: Words) -> None:
 
 
 def _teragen(first_row: int, rows: int) -> Bytes:
-    high, low = _GENSORT.stretch(first_row + 1, rows)
-    records = _hex_rows(b"\x00\x11", first_row, rows, b"\x88\x99\xaa\xbb", low, b"\xcc\xdd\xee\xff")
+    return _teragen_of(first_row, *_GENSORT.stretch(first_row + 1, rows))
+
+
+def _teragen_of(first_row: int, high: Words, low: Words) -> Bytes:
+    records = _hex_rows(b"\x00\x11", first_row, len(low), b"\x88\x99\xaa\xbb", low, b"\xcc\xdd\xee\xff")
     _put_top_bytes(records, high, low)
     return records
+
+
+@cache
+def _teragen_crc_changes() -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
+    """How a record's CRC differs from a blank one's, by its row's low 16 bits and by each 16 of its random number."""
+    blank = np.zeros(1 << 16, np.uint64)
+    by_row = crcs(_teragen_of(0, blank, blank))
+    numbers = np.zeros((16, 256, 16), np.uint8)
+    numbers[np.arange(16), :, np.arange(16)] = np.arange(256)
+    low, high = numbers.reshape(-1, 16).view("<u8").T.copy()
+    by_byte = (crcs(_teragen_of(0, high, low)) ^ by_row[: len(low)]).reshape(8, 2, 256)
+    return by_row ^ by_row[0], (by_byte[:, 1, :, None] ^ by_byte[:, 0, None, :]).reshape(8, -1)
+
+
+def _summed_teragen(first_row: int, rows: int) -> tuple[Bytes, int]:
+    """A CRC is linear, so the 16 random bytes behind a record give it six times as fast as its 100 bytes do."""
+    high, low = _GENSORT.stretch(first_row + 1, rows)
+    records = _teragen_of(first_row, high, low)
+    by_row, by_part = _teragen_crc_changes()
+    changes = by_row[first_row % 65536 :][:rows].copy()
+    parts = [part for half in (low, high) for part in half.astype("<u8", copy=False).view("<u2").reshape(-1, 4).T]
+    for table, part in zip(by_part, parts, strict=True):
+        changes ^= table.take(part, mode="wrap")
+    changes ^= changes[0] ^ np.uint32(zlib.crc32(records[0].data))
+    return records, int(changes.sum(dtype=np.uint64))
 
 
 def _gensort(first_row: int, rows: int) -> Bytes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -44,6 +45,14 @@ def start_jvm(**popen_options: Any) -> None:
     """Launches the driver's JVM, or joins the one that spark-submit launched."""
     if SparkContext._gateway is None:
         SparkContext._ensure_initialized(gateway=launch_gateway(None, popen_options))
+
+
+def stop_context(context: Any) -> None:
+    """Without the second that PySpark waits for its accumulator server to notice."""
+    server, context._accumulatorServer = context._accumulatorServer, None
+    context.stop()
+    if server:
+        threading.Thread(target=server.shutdown, daemon=True).start()
 
 
 def silence_spark_log() -> None:

@@ -19,7 +19,7 @@ from pyspark.errors import PySparkException
 from partitioners.errors import PartitionersError
 from partitioners.spark import internals
 from partitioners.spark.cluster_mode import interrupt_on_signals, keep_transcript, why_yarn_ended
-from partitioners.spark.resources import container_settings, is_local
+from partitioners.spark.resources import container_settings, early_start_settings, is_local
 from partitioners.spark.session import Session
 from partitioners.spark.tasks import explain_failure
 
@@ -81,7 +81,9 @@ def application(
         defaults |= _LOCAL | _QUICK_WORKERS
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     else:
-        defaults |= container_settings(given, worker_nbytes) | (_QUICK_WORKERS if master == "yarn" else {})
+        defaults |= container_settings(given, worker_nbytes)
+    if master == "yarn":
+        defaults |= _QUICK_WORKERS | early_start_settings(given)
     if master == "yarn" and given.get("spark.submit.deployMode") != "cluster":
         tag = f"tera-{uuid.uuid4().hex[:12]}"
         conf.set("spark.yarn.tags", ",".join(filter(None, [given.get("spark.yarn.tags"), tag])))
@@ -109,4 +111,4 @@ def application(
 
 def _stop(context: SparkContext) -> None:
     with suppress(Py4JError, OSError):
-        context.stop()
+        internals.stop_context(context)

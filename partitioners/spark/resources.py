@@ -51,6 +51,18 @@ def container_settings(conf: Mapping[str, str], worker_nbytes: int | None) -> di
     return {"spark.executor.memoryOverhead": f"{-(-overhead // MIB)}m"}
 
 
+def early_start_settings(conf: Mapping[str, str]) -> dict[str, str]:
+    """Lets the driver list and sample while executors start. No plan may then depend on how many have."""
+    slots = int(conf.get("spark.executor.instances", 0)) * _slots_per_executor(conf)
+    if not slots or _is_dynamic(conf):
+        return {}
+    return {"spark.scheduler.minRegisteredResourcesRatio": "0", "spark.default.parallelism": str(max(2, slots))}
+
+
+def _is_dynamic(conf: Mapping[str, str]) -> bool:
+    return conf.get("spark.dynamicAllocation.enabled", "").lower() == "true"
+
+
 def measure_resources(conf: Mapping[str, str], parallelism: int, worker_nbytes: int | None) -> Resources:
     if is_local(conf["spark.master"]):
         share = max(LEAST_WORKER_NBYTES, machine_nbytes() // 2 // parallelism)
@@ -58,7 +70,7 @@ def measure_resources(conf: Mapping[str, str], parallelism: int, worker_nbytes: 
     per_executor = _slots_per_executor(conf)
     # Executors may not have registered yet, so the settings say more than Spark's count does.
     executors = int(conf.get("spark.executor.instances", 0))
-    if conf.get("spark.dynamicAllocation.enabled", "").lower() == "true":
+    if _is_dynamic(conf):
         # Spark asks for executors as tasks wait, so a plan for few would never get more.
         most = int(conf.get("spark.dynamicAllocation.maxExecutors", _UNLIMITED))
         least = max(int(conf.get(f"spark.dynamicAllocation.{key}Executors", 0)) for key in ("min", "initial"))

@@ -6,8 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from partitioners.errors import UsageError
-from partitioners.records.checksum import checksum
-from partitioners.records.generators import generate
+from partitioners.records.generators import generate_summed
 from partitioners.records.layout import FORMATS, MOST_ROWS, RECORD_NBYTES
 from partitioners.records.manifest import Content, Manifest
 from partitioners.sorting.planning import task_count
@@ -57,8 +56,8 @@ def _write(format_name: str, folder: Location, part: tuple[str, int, int]) -> tu
     attempt = attempt_name(name)
     written = total = 0
     with (folder / attempt).create() as stream:
-        for records in generate(format_name, first_row, rows):
+        for records, checksum in generate_summed(format_name, first_row, rows):
             stream.write(records.reshape(-1).data)
             written += len(records)
-            total += checksum(records)
+            total += checksum
     return attempt, Content((name,), written, total)

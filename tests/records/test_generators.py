@@ -3,11 +3,11 @@ import zlib
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from partitioners.records.checksum import checksum
-from partitioners.records.generators import generate
+from partitioners.records.generators import generate, generate_summed
 from partitioners.records.layout import FORMATS
 from tests.support import stably_sorted
 
@@ -56,6 +56,15 @@ def test_a_row_depends_on_its_number_alone(name, power, before, after):
     first = max(0, 2**power - before)
     whole = generated(name, first, before + after)
     assert whole.tobytes() == generated(name, first, after).tobytes() + generated(name, first + after, before).tobytes()
+
+
+@given(st.sampled_from(FORMATS), st.integers(0, 2**62 - 10**5) | st.integers(0, 10**5), st.integers(1, 20_000))
+@settings(max_examples=40)
+def test_the_generators_checksum_is_that_of_its_bytes(name, first_row, rows):
+    chunks = list(generate_summed(name, first_row, rows))
+    records = np.concatenate([records for records, _ in chunks])
+    assert np.array_equal(records, np.concatenate(list(generate(name, first_row, rows))))
+    assert sum(total for _, total in chunks) == sum(zlib.crc32(record.tobytes()) for record in records)
 
 
 def test_classic_keeps_the_last_ten_digits_of_a_row_number():
