@@ -56,7 +56,11 @@ TUNED_HADOOP = {
     "mapreduce.reduce.input.buffer.percent": 0.7,
     "mapreduce.input.fileinputformat.split.minsize": _SPLIT_NBYTES,
     "mapreduce.fileoutputcommitter.algorithm.version": 2,
+    "dfs.client.block.write.locateFollowingBlock.initial.delay.ms": 12,
+    "dfs.client.block.write.locateFollowingBlock.retries": 10,
 }
+# Two tasks a core fill the waits for the disk, and the driver asks for containers itself.
+TUNED_TERA = ["--executor-cores", 2 * CORES, "--conf", "spark.yarn.unmanagedAM.enabled=true"]
 
 
 class Bench:

@@ -4,8 +4,8 @@
   <property><name>fs.defaultFS</name><value>hdfs://localhost:@port.nn1@</value></property>
   <property><name>hadoop.tmp.dir</name><value>@home@/data</value></property>
 
-  <!-- A DataNode sends packets of this size to readers. The default, 4 KiB, gives its smallest. -->
-  <property><name>io.file.buffer.size</name><value>524288</value></property>
+  <!-- A DataNode sends packets of this size to readers. Most clusters raise it so, from 4 KiB. -->
+  <property><name>io.file.buffer.size</name><value>131072</value></property>
 
   <!-- Notice a daemon that has come up, or gone, in moments. -->
   <property><name>ipc.client.connect.retry.interval</name><value>200</value></property>

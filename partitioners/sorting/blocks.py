@@ -9,13 +9,11 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from partitioners.errors import StorageError
 from partitioners.formats.base import Format
 from partitioners.sorting.planning import ROW_OVERHEAD_NBYTES
 from partitioners.storage.base import read_exactly
 
 HEADER = struct.Struct("<QQQQ")  # split, sequence, rows, nbytes
-_SEAL = struct.Struct("<Q")
 
 
 class Block(NamedTuple):
@@ -50,24 +48,6 @@ class Tally:
     def add(self, form: Format[Any], rows: Any) -> None:
         self.rows += len(rows)
         self.nbytes += form.nbytes(rows)
-
-
-def _word_sum(content: bytes | memoryview) -> int:
-    whole = len(content) // 8 * 8
-    return int(np.frombuffer(content[:whole], "<u8").sum()) + int.from_bytes(content[whole:], "little")
-
-
-def seal(block: Block) -> bytes:
-    """The block as a message. Spark checks only what it compresses, so a sum of its words, which is quick, follows."""
-    header, content = block.header(), block.content or b""
-    return b"".join((header, content, _SEAL.pack((_word_sum(header) + _word_sum(content)) % 2**64)))
-
-
-def unseal(message: bytes) -> Block:
-    body = memoryview(message)[: -_SEAL.size]
-    if _SEAL.pack(_word_sum(body) % 2**64) != message[-_SEAL.size :]:
-        raise StorageError("A block was damaged in the shuffle. Check the nodes' local disks, and run the job again.")
-    return Block.from_header(message)._replace(content=body[HEADER.size :])
 
 
 def store(block: Block, file: IO[bytes]) -> Block:

@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 from pyspark import Broadcast, SparkFiles
 
 from partitioners.formats.base import Format
-from partitioners.sorting.blocks import Block, Tally, seal, store, unseal
+from partitioners.sorting.blocks import Block, Tally, store
 from partitioners.sorting.boundaries import Boundaries
 from partitioners.sorting.mapper import Mapper
+from partitioners.sorting.messages import Sealer, unseal
 from partitioners.sorting.planning import Plan, Split
 from partitioners.sorting.reducer import Part, Reducer
 from partitioners.sorting.scratch import Scratch, make_scratch, spare_memory_nbytes
@@ -72,6 +73,7 @@ def _through_shuffle(session: Session, mapper: _SharedMapper, reducer: Reducer, 
 
 
 def _send(mapper: _SharedMapper, index: int, splits: Iterator[Split]) -> Iterator[tuple[int, bytes]]:
+    seal = Sealer().seal
     for split in splits:
         tally = Tally()
         for partition, block in mapper.blocks(split, tally):
