@@ -83,6 +83,7 @@ def run(job: Job, args: argparse.Namespace) -> Outcome:
         "skipped_empty_rows": done.skipped_empty_rows,
         "bytes": done.nbytes,
         "phases": done.phases,
+        "partition_seconds": done.partition_seconds,
         **done.balance.to_dict(),
     }
     skipped = f" Left out {done.skipped_empty_rows:,} empty rows." * bool(done.skipped_empty_rows)

@@ -43,6 +43,7 @@ def run(job: Job, args: argparse.Namespace) -> Outcome:
         seed=args.seed,
         inputs=() if args.range_map is None else (locate_for_spark(context, args.range_map),),
         say=file_options.notes("sort"),
+        find_heaviest=args.page is not None,
     )
     return Outcome(result, summaries.sort_summary(result, job.seconds))
 

@@ -44,6 +44,7 @@ class Repartitioned:
     skipped_empty_rows: int
     nbytes: int  # of the output
     phases: dict[str, float]
+    partition_seconds: list[float]  # of the task that wrote each
 
 
 def file_keys(strategy: Strategy) -> tuple[Key, ...]:
@@ -88,6 +89,7 @@ def repartition(
                 "Partitioning", partial(_write, frame, source, form, strategy, applied, stage, say)
             )
         with phases.timing("balance"):
+            seconds = session.task_seconds(len(manifest.files))
             sizes = session.watch("Counting", partial(count_rows, frame, stage.output, manifest))
             heaviest, is_sampled = session.watch(
                 "Keys", partial(sampled_heaviest_keys, frame, applied.keys, sum(sizes))
@@ -96,7 +98,7 @@ def repartition(
             file.check_unchanged()
     keys = tuple(map(str, strategy.keys))
     balance = Balance(tuple(sizes), keys, heaviest, strategy=str(strategy), keys_are_sampled=is_sampled)
-    return Repartitioned(balance, skipped, sum(nbytes for _, nbytes in manifest.files), phases.seconds)
+    return Repartitioned(balance, skipped, sum(nbytes for _, nbytes in manifest.files), phases.seconds, seconds)
 
 
 def _write(

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from partitioners.errors import PartitionersError, UsageError
-from partitioners.formats.base import Format, Piece
+from partitioners.formats.base import Format, Piece, Sample
 from partitioners.sampling import DEFAULT_SEED
 from partitioners.sorting.boundaries import Boundaries, Choice, choose_boundaries
 from partitioners.sorting.exchange import Exchanged, exchange
@@ -63,6 +63,20 @@ class Sorted:
 
 def plan_sort(session: Session, form: Format[Any], pieces: Sequence[Piece], partitions: int | None) -> Plan:
     return make_plan(sum(piece.nbytes for piece in pieces), session.resources, form.block_nbytes, partitions)
+
+
+def sample_ranges(
+    session: Session,
+    form: Format[Any],
+    files: Sequence[InputFile],
+    partitions: int | None,
+    seed: int,
+    draw: Callable[[Session, Any, Sequence[Piece], int, int], list[Sample]] = sample_input,
+) -> Choice:
+    """Boundaries for a range map, which keep equal keys together."""
+    pieces = cut_pieces(form, files)
+    count = plan_sort(session, form, pieces, partitions).partitions
+    return choose_boundaries(draw(session, form, pieces, count, seed), count, spread=False, blank_key=form.blank_key)
 
 
 def sort_files(

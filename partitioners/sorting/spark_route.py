@@ -11,10 +11,13 @@ from urllib.parse import unquote, urlsplit
 from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import DataFrame
 
+from partitioners.datasets.manifest import Manifest
 from partitioners.datasets.reading import INPUT_ORDER, LINE, read_in_order, with_input_order
 from partitioners.datasets.writing import count_rows, write_files
 from partitioners.errors import DataError, PartitionersError
+from partitioners.key_spec import Key
 from partitioners.range_map import RangeMap
+from partitioners.report.balance_counts import sampled_heaviest_keys
 from partitioners.sorting import key_checks
 from partitioners.sorting.planning import task_count
 from partitioners.spark.hadoop import locate_for_spark
@@ -72,8 +75,9 @@ def sort_with_spark(
     range_map: RangeMap | None,
     unique: bool,
     seed: int,
+    find_heaviest: bool,
 ) -> dict[str, Any]:
-    """A table is written as Parquet, and files in their own format."""
+    """A table is written as Parquet, and files in their own format. `find_heaviest` reads the keys once more."""
     started = time.monotonic()
     frame, keys = read_frame(session, source), source.description.keys
     count = partitions or (range_map.partitions if range_map else _partition_count(session, source, frame))
@@ -81,17 +85,19 @@ def sort_with_spark(
     options = {} if kind == "json" else {"compression": source.description.compression or "snappy"}
     with publishing(target, [*(source.locations or _table_files(session, frame)), *inputs]) as stage:
 
-        def write() -> tuple[list[int], int]:
+        def write() -> Manifest:
             ordered = sort(
                 frame, *keys, partitions=count, range_map=range_map, unique=unique, tie_break=INPUT_ORDER, seed=seed
             )
             rows, strategy = ordered.drop(*INPUT_ORDER), f"range({', '.join(map(str, keys))})"
             with _settings(session, _WRITING):
-                manifest = write_files(rows, stage.output, kind, count, options, strategy=strategy)
-            return count_rows(rows, stage.output, manifest), sum(nbytes for _, nbytes in manifest.files)
+                return write_files(rows, stage.output, kind, count, options, strategy=strategy)
 
-        partition_rows, nbytes = session.watch("sort", write)
+        manifest = session.watch("sort", write)
+        partition_seconds = session.task_seconds(count)
+        partition_rows = session.watch("count", lambda: count_rows(frame, stage.output, manifest))
         read, written = session.watch("count", frame.count), sum(partition_rows)
+        heaviest = {"heaviest_keys": session.watch("keys", lambda: _shares(frame, keys, read))} if find_heaviest else {}
         for file in source.files:
             file.check_unchanged()
         if written > read or (written < read and not unique):
@@ -101,13 +107,20 @@ def sort_with_spark(
             )
     return {
         "rows": written,
-        "bytes": nbytes,
+        "bytes": sum(nbytes for _, nbytes in manifest.files),
         "dropped_duplicates": read - written,
         "partitions": count,
         "largest_over_mean": round(max(partition_rows) * count / max(1, written), 4),
         "partition_rows": partition_rows,
+        "partition_seconds": partition_seconds,
         "phases": {"sort": round(time.monotonic() - started, 3)},
+        **heaviest,
     }
+
+
+def _shares(frame: DataFrame, keys: Sequence[Key], rows: int) -> list[dict[str, Any]]:
+    found, _ = sampled_heaviest_keys(frame, keys, rows)
+    return [{"key": str(key), "share": round(key.rows / rows, 6)} for key in found if key.rows > 1]
 
 
 def sample_with_spark(session: Session, source: Source, partitions: int | None, seed: int) -> RangeMap:

@@ -9,10 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from partitioners.errors import UsageError
 from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.sampling import DEFAULT_SEED
-from partitioners.sorting.boundaries import choose_boundaries
-from partitioners.sorting.engine import SortOptions, plan_sort, sort_files
-from partitioners.sorting.planning import cut_pieces
-from partitioners.sorting.sampler import sample_input
+from partitioners.sorting.engine import SortOptions, sample_ranges, sort_files
 from partitioners.sorting.user_files import Description, block_format, find_kind
 from partitioners.sorting.validation import Verdict, expected_from_input, validate_files
 from partitioners.spark.file_system import JvmStorage
@@ -73,8 +70,12 @@ def sort_user_files(
     seed: int = DEFAULT_SEED,
     inputs: tuple[Location, ...] = (),
     say: Say = print,
+    find_heaviest: bool = False,
 ) -> dict[str, Any]:
-    """Stable. `inputs` are other files that the output must not replace, and `say` takes notes for the user."""
+    """Stable. `inputs` are other files that the output must not replace, and `say` takes notes for the user.
+
+    The block engine always gives the heaviest keys. Through Spark SQL they cost a pass, so they need `find_heaviest`.
+    """
 
     def with_blocks() -> dict[str, Any]:
         form = source.block_format(target.location)
@@ -87,7 +88,7 @@ def sort_user_files(
     def with_spark() -> dict[str, Any]:
         from partitioners.sorting.spark_route import sort_with_spark
 
-        return sort_with_spark(session, source, target, inputs, partitions, range_map, unique, seed)
+        return sort_with_spark(session, source, target, inputs, partitions, range_map, unique, seed, find_heaviest)
 
     result, route = _either(with_blocks, with_spark, say)
     return result | {"format": source.kind, "route": route, "output": str(target.location)}
@@ -107,11 +108,10 @@ def sample_user_files(
         form = source.block_format()
         for note in form.check_before_sorting():
             say(note)
-        pieces = cut_pieces(form, source.files)
-        count = plan_sort(session, form, pieces, partitions).partitions
-        choice = choose_boundaries(sample_input(session, form, pieces, count, seed), count, spread=False)
-        boundaries = choice.boundaries.partitioner.boundaries if choice.sampled_keys else ()
-        return form.to_range_map(boundaries, count), choice.sampled_keys
+        choice = sample_ranges(session, form, source.files, partitions, seed)
+        partitioner = choice.boundaries.partitioner
+        boundaries = partitioner.boundaries if choice.sampled_keys else ()
+        return form.to_range_map(boundaries, partitioner.num_partitions), choice.sampled_keys
 
     def with_spark() -> tuple[RangeMap, int | None]:
         from partitioners.sorting.spark_route import sample_with_spark

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import threading
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
@@ -39,6 +40,18 @@ def parallelize_near(context: SparkContext, items: Sequence[Any], hosts: Sequenc
     located = [pair(serializer.dumps(item), sent[tuple(names)]) for item, names in zip(items, hosts, strict=True)]
     tag = jvm.scala.reflect.ClassTag.apply(jvm.java.lang.Class.forName("[B"))
     return RDD(context._jsc.sc().makeRDD(jvm.PythonUtils.toSeq(located), tag).toJavaRDD(), context, serializer)
+
+
+def await_events(context: Any) -> None:
+    """Spark's record of jobs and tasks lags behind them."""
+    context._jsc.sc().listenerBus().waitUntilEmpty()
+
+
+def task_records(context: Any, stage: int, attempt: int) -> list[dict[str, Any]]:
+    """A stage's tasks as Spark's REST API gives them, though with no web server."""
+    tasks = context._jsc.sc().statusStore().taskList(stage, attempt, 2**31 - 1)
+    writer = context._jvm.org.apache.spark.status.api.v1.JacksonMessageWriter()
+    return json.loads(writer.mapper().writeValueAsString(tasks))
 
 
 def start_jvm(**popen_options: Any) -> None:

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from py4j.protocol import Py4JError
-from pyspark import RDD, SparkContext
+from pyspark import RDD, SparkContext, SparkStageInfo
 from pyspark.errors import PySparkException
 
 from partitioners.spark import internals
@@ -39,6 +39,7 @@ class Session:
         self.worker_nbytes = worker_nbytes
         self.progress = progress
         self.is_local = is_local(context.master or "")
+        self._last_group = ""
 
     @cached_property
     def conf(self) -> dict[str, str]:
@@ -101,7 +102,7 @@ class Session:
 
     def watch(self, label: str, action: Callable[[], Any]) -> Any:
         """Runs a Spark action with progress, ends it on Ctrl-C, and turns its failure into one of our errors."""
-        group = uuid.uuid4().hex
+        group = self._last_group = uuid.uuid4().hex
 
         def act() -> Any:
             self.context.setJobGroup(group, label, interruptOnCancel=True)
@@ -121,18 +122,30 @@ class Session:
         finally:
             threads.shutdown(wait=False)
 
+    def task_seconds(self, tasks: int) -> list[float]:
+        """Each task's time in the last stage of that many that `watch` ran. Empty if Spark no longer has them all."""
+        internals.await_events(self.context)
+        stages = [stage for stage in self._stages(self._last_group) if stage.numCompletedTasks]
+        last = max((stage for stage in stages if stage.numTasks == tasks), default=None)
+        records = internals.task_records(self.context, last.stageId, last.currentAttemptId) if last else []
+        seconds = {task["partitionId"]: task["duration"] / 1000 for task in records if task["status"] == "SUCCESS"}
+        return [seconds[index] for index in range(tasks)] if len(seconds) == tasks else []
+
+    def _stages(self, group: str) -> list[SparkStageInfo]:
+        tracker = self.context.statusTracker()
+        jobs = filter(None, map(tracker.getJobInfo, tracker.getJobIdsForGroup(group)))
+        return [stage for job in jobs for stage in map(tracker.getStageInfo, job.stageIds) if stage]
+
     def _show_progress(self, label: str, group: str, outcome: Future[Any]) -> None:
         if not self.progress or wait([outcome], _PROGRESS_DELAY_SECONDS).done:
             return
         from tqdm import tqdm
 
-        tracker = self.context.statusTracker()
         is_terminal, logged = sys.stderr.isatty(), None
         layout = "{l_bar}{bar}| {n}/{total} tasks"
         with tqdm(desc=label, total=1, leave=False, bar_format=layout, disable=not is_terminal) as bar:
             while not outcome.done():
-                jobs = filter(None, map(tracker.getJobInfo, tracker.getJobIdsForGroup(group)))
-                stages = [stage for job in jobs for stage in map(tracker.getStageInfo, job.stageIds) if stage]
+                stages = self._stages(group)
                 bar.total = max(1, sum(stage.numTasks for stage in stages))
                 bar.n = min(bar.total, sum(stage.numCompletedTasks for stage in stages))
                 if is_terminal:

@@ -12,9 +12,7 @@ from partitioners.formats.base import Piece, Sample
 from partitioners.formats.fixed import FixedFormat
 from partitioners.records.partition_file import PARTITION_FILE_NAME, encode_partition_file
 from partitioners.sampling import DEFAULT_SEED, FEWEST_SAMPLE_KEYS
-from partitioners.sorting.boundaries import choose_boundaries
-from partitioners.sorting.engine import plan_sort
-from partitioners.sorting.planning import cut_pieces
+from partitioners.sorting.engine import sample_ranges
 from partitioners.sorting.sampler import sample_input
 from partitioners.storage.base import Location
 from partitioners.storage.listing import list_files
@@ -41,17 +39,15 @@ def sample_records(
     entry = target.location.stat()
     if entry and entry.is_folder:
         target = replace(target, location=target.location / PARTITION_FILE_NAME)
-    form, files = FixedFormat(), list_files(source)
-    pieces = cut_pieces(form, files)
-    count = plan_sort(session, form, pieces, partitions).partitions
-    samples = _heads(form, pieces) if classic else sample_input(session, form, pieces, count, seed)
-    choice = choose_boundaries(samples, count, spread=False, blank_key=form.blank_key)
+    files = list_files(source)
+    choice = sample_ranges(session, FixedFormat(), files, partitions, seed, _heads if classic else sample_input)
+    partitioner = choice.boundaries.partitioner
     inputs = [source, *(file.location for file in files)]
-    publish_file(target, encode_partition_file(choice.boundaries.partitioner), inputs)
-    return {"rows": choice.sampled_keys, "partitions": count, "output": str(target.location)}
+    publish_file(target, encode_partition_file(partitioner), inputs)
+    return {"rows": choice.sampled_keys, "partitions": partitioner.num_partitions, "output": str(target.location)}
 
 
-def _heads(form: FixedFormat, pieces: Sequence[Piece]) -> list[Sample]:
+def _heads(session: Session, form: FixedFormat, pieces: Sequence[Piece], *_: int) -> list[Sample]:
     chosen = pieces[:: max(1, len(pieces) // _CLASSIC_SPLITS)][:_CLASSIC_SPLITS]
     samples = []
     for piece in chosen:

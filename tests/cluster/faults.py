@@ -50,6 +50,10 @@ SETTINGS = {
     "spark.speculation.multiplier": 3,
     "spark.speculation.efficiency.enabled": "false",
     "spark.shuffle.io.retryWait": "1s",
+    # Spark waits two minutes for a frozen executor, and for each fetch from it.
+    "spark.network.timeout": "20s",
+    "spark.network.timeoutInterval": "5s",
+    "spark.executor.heartbeatInterval": "3s",
     "spark.sql.files.maxPartitionBytes": "2m",  # many tasks from little data
 }
 

@@ -46,6 +46,7 @@ def test_csv_rows_pass_as_they_were_typed(spark, tera, tmp_path):
     assert parts(tmp_path) == [HEADER, HEADER + ROWS[3], HEADER, HEADER + b"".join(ROWS[:3])]
     assert (result["rows"], result["partition_rows"], result["skipped_empty_rows"]) == (4, [0, 1, 0, 3], 1)
     assert result["heaviest_keys"][0] == {"key": "123", "rows": 2}
+    assert [seconds > 0 for seconds in result["partition_seconds"]] == [True] * 4
     back = P.read_data_set(spark, tmp_path / "out")
     assert layout(back.select("zip"), 4) == [[], ["-3"], [], ["00123", "7", "00123"]]
 

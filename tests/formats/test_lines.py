@@ -1,9 +1,11 @@
+import bz2
 import gzip
 import os
 import subprocess
 import tracemalloc
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -57,16 +59,21 @@ def test_numbers_sort_exactly_as_in_gnu_sort(path, rows, down):
     assert ours(path, "2:number" + ":desc" * down, "1", separator="|") == expected
 
 
-def test_gzip_members_are_read_to_the_end(tmp_path):
-    (tmp_path / "a.log.GZ").write_bytes(gzip.compress(b"c\nb") + gzip.compress(b"b\na"))
-    (tmp_path / "empty.gz").write_bytes(b"")
+PACKERS = {"gz": gzip.compress, "bz2": bz2.compress, "zst": lambda content: pa.compress(content, "zstd", asbytes=True)}
+
+
+@pytest.mark.parametrize("suffix", PACKERS)
+def test_every_member_of_a_compressed_file_is_read(tmp_path, suffix):
+    (tmp_path / f"a.log.{suffix.upper()}").write_bytes(PACKERS[suffix](b"c\nb") + PACKERS[suffix](b"b\na"))
+    (tmp_path / f"empty.{suffix}").write_bytes(b"")
     assert ours(tmp_path, sizes=(2, 2)) == b"a\nbb\nc\n"
 
 
-@pytest.mark.parametrize("damage", [lambda packed: packed[:-20], lambda packed: packed[:-8] + bytes(8), bytes.upper])
-def test_damaged_gzip_is_refused(tmp_path, damage):
-    (tmp_path / "a.gz").write_bytes(damage(gzip.compress(b"".join(b"%d\n" % number for number in range(999)))))
-    with pytest.raises(DataError, match=r"a\.gz is not a whole gzip file"):
+@pytest.mark.parametrize("suffix", PACKERS)
+@pytest.mark.parametrize("damage", [lambda packed: packed[:-20], lambda packed: packed[:-8] + bytes(8), bytes.swapcase])
+def test_a_damaged_compressed_file_is_refused(tmp_path, damage, suffix):
+    (tmp_path / f"a.{suffix}").write_bytes(damage(PACKERS[suffix](b"".join(b"%d\n" % number for number in range(999)))))
+    with pytest.raises(DataError, match=rf"a\.{suffix} is not a whole \w+ file"):
         ours(tmp_path)
 
 
