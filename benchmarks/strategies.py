@@ -6,7 +6,6 @@ python benchmarks/strategies.py FOLDER frames|rdds [--rows N] [--partitions N]..
 from __future__ import annotations
 
 import argparse
-import statistics
 import time
 from collections.abc import Callable, Iterator
 from operator import itemgetter
@@ -66,8 +65,8 @@ def frame_cases(frame: DataFrame, count: int) -> Iterator[Case]:
         yield (
             f"sort, {key}",
             lambda data, key=key: P.sort(data, key, partitions=count),
-            f"orderBy({key})",
-            lambda data, key=key: data.orderBy(key),
+            f"repartitionByRange(n, {key}), sortWithinPartitions",
+            lambda data, key=key: data.repartitionByRange(count, key).sortWithinPartitions(key),
         )
 
 
@@ -108,34 +107,27 @@ def time_rdd(rdd: Any, step: Step) -> tuple[float, object]:
     return time.perf_counter() - started, total
 
 
-def compare(data: Any, cases: Iterator[Case], timer: Any, repeats: int) -> Iterator[tuple[object, ...]]:
-    """With one repeat, a built-in that several cases share is timed once."""
-    known: dict[str, tuple[float, object]] = {}
-    for name, ours, peer_name, peer in cases:
-        own_runs, peer_runs = [], []
-        for _ in range(repeats):
-            if repeats > 1 or peer_name not in known:
-                known[peer_name] = timer(data, peer)
-            peer_runs.append(known[peer_name])
-            own_runs.append(timer(data, ours))
-        if own_runs[0][1] != peer_runs[0][1]:
-            raise RuntimeError(f"{name} gave {own_runs[0][1]}, and {peer_name} gave {peer_runs[0][1]}")
-        own, other = (statistics.median(seconds for seconds, _ in runs) for runs in (own_runs, peer_runs))
+def compare(data: Any, cases: list[Case], timer: Any, repeats: int) -> Iterator[tuple[object, ...]]:
+    """Each round times every step once, so that a slow spell of the machine meets them all. The best run counts."""
+    steps = {name: step for case in cases for name, step in (case[2:], case[:2])}
+    rounds = [{name: timer(data, step) for name, step in steps.items()} for _ in range(repeats)]
+    for name, _, peer_name, _ in cases:
+        if len(checks := {str(timings[each][1]) for timings in rounds for each in (name, peer_name)}) > 1:
+            raise RuntimeError(f"{name} and {peer_name} gave {checks}")
+        own, other = (min(timings[each][0] for timings in rounds) for each in (name, peer_name))
         yield name, f"{own:.3f}", peer_name, f"{other:.3f}", other / own
 
 
 def measure(spark: SparkSession, args: argparse.Namespace, rows: int, count: int, repeats: int) -> Iterator[Any]:
-    def wanted(cases: Iterator[Case]) -> Iterator[Case]:
-        return (case for case in cases if any(text in case[0] for text in args.only or [""]))
+    def wanted(cases: Iterator[Case]) -> list[Case]:
+        return [case for case in cases if any(text in case[0] for text in args.only or [""])]
 
-    # `orderBy` makes this many partitions, which adaptive execution may join.
-    spark.conf.set("spark.sql.shuffle.partitions", count)
     if args.form == "frames":
         frame = table(spark, args.folder, rows)
         yield from compare(frame, wanted(frame_cases(frame, count)), time_frame, repeats)
         return
     for kind in ("number", "string"):
-        if any(wanted(rdd_cases(kind, count))):
+        if wanted(rdd_cases(kind, count)):
             rdd = pairs(spark, rows, kind)
             yield from compare(rdd, wanted(rdd_cases(kind, count)), time_rdd, repeats)
             rdd.unpersist()
@@ -148,14 +140,14 @@ def main() -> None:
     parser.add_argument("--rows", type=int, action="append", help="(default: 1,000, and 20 million or 5 million pairs)")
     parser.add_argument("--partitions", type=int, action="append", help="(default: 8 and 2,000)")
     parser.add_argument("--only", action="append", help="the cases whose names hold this text")
-    parser.add_argument("--repeats", type=int, help="(default: 9 for 1,000 rows in 8 partitions, else 1)")
+    parser.add_argument("--repeats", type=int, help="(default: 25 for 1,000 rows in 8 partitions, else 2)")
     args = parser.parse_args()
     spark = spark_session(SETTINGS)
     spark.sparkContext.setLogLevel("ERROR")
     list(measure(spark, args, WARM_UP_ROWS, 8, 1))
     for rows in args.rows or [1000, 20_000_000 if args.form == "frames" else 5_000_000]:
         for count in args.partitions or [8, 2000]:
-            repeats = args.repeats or (9 if rows * count <= 8000 else 1)
+            repeats = args.repeats or (25 if rows * count <= 8000 else 2)
             header = [f"{rows:,} rows, {count:,} partitions", "s", "built-in", "s", "times as fast"]
             print_table(header, measure(spark, args, rows, count, repeats))
 

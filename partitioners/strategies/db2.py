@@ -19,16 +19,15 @@ from pyspark.sql import types as T
 from partitioners.errors import DataError, UsageError
 from partitioners.key_spec import Key, KeyLike, to_keys
 from partitioners.strategies.base import Strategy, text_form
-from partitioners.strategies.columns import HELPER, failure, resolve
+from partitioners.strategies.columns import KeyColumn, resolve
 from partitioners.strategies.driver_files import locate_on_driver, read_small_text
-from partitioners.strategies.placement import Routed
+from partitioners.strategies.placement import Routed, route_by_sql
 from partitioners.strategies.rdd_shuffle import Router
 from partitioners.strategies.values import rdd_keys, values_of
 from partitioners.units import MIB
 
 _SIZES = (1, 4096, 32768)  # a group of one partition; before Db2 9.7; since
 _LAST_NUMBER = 999
-_INDEX = f"{HELPER}map_index"
 
 
 @dataclass(frozen=True)
@@ -140,23 +139,24 @@ class Db2(Strategy):
             (column,) = resolve(frame, [Key(self.index, type="int" if is_text else None)])
             if not isinstance(column.kind, T.IntegralType):
                 raise DataError(f"The map index {self.index} is a {column.kind.simpleString()}. Cast it to an integer.")
-            index = column.value
         else:
             function = self.index
             as_int = F.udf(lambda *values: _whole(function(*values)), "long", useArrow=False)
             index = as_int(*(column.value for column in resolve(frame, self.keys)))
+            column = KeyColumn(Key(function), index, T.LongType())
         places = self.distribution_map.spark_partitions
         if len(places) == 1:
             return Routed(frame, F.lit(0), 1)
         # A map is filled round robin until someone changes it, and then one round of it is enough.
         period = self.partitions if places[self.partitions :] == places[: -self.partitions] else len(places)
-        table = F.expr(f"CAST(split('{','.join(map(str, places[:period]))}', ',') AS ARRAY<INT>)")
-        helpers: tuple[str, ...] = ()
-        if not isinstance(self.index, str):
-            frame, index, helpers = frame.select("*", index.alias(_INDEX)), F.col(_INDEX), (_INDEX,)
-        refusal = failure("A row has the map index ", index, self._valid_indices)
-        target = F.when(index.between(0, len(places) - 1), table[index.cast("int") % period]).otherwise(refusal)
-        return Routed(frame, target, self.partitions, helpers)
+        table = f"CAST(split('{','.join(map(str, places[:period]))}', ',') AS ARRAY<INT>)"
+
+        def look_up(index: str) -> str:
+            refusal = f"concat('A row has the map index ', coalesce(STRING({index}), 'null'), '{self._valid_indices}')"
+            is_valid = f"{index} >= 0 AND {index} < {len(places)}"
+            return f"IF({is_valid}, {table}[INT({index}) % {period}], raise_error({refusal}))"
+
+        return route_by_sql(frame, column, self.partitions, look_up)
 
     def route_rdd(self, rdd: RDD[Any]) -> Router:
         keys, index, valid = rdd_keys(self.keys), self.index, self._valid_indices
@@ -179,7 +179,7 @@ class Db2(Strategy):
     @property
     def _valid_indices(self) -> str:
         last = len(self.distribution_map.entries) - 1
-        return f", and the map's go from 0 to {last}. Use the map of the table that the index comes from."
+        return f", and those of the map go from 0 to {last}. Use the map of the table that the index comes from."
 
 
 def _whole(index: Any) -> int | None:

@@ -16,7 +16,7 @@ from partitioners.errors import DataError
 from partitioners.key_spec import Key, KeyLike, to_keys
 from partitioners.strategies.base import Strategy, checked_count, text_form
 from partitioners.strategies.columns import collation_of, resolve
-from partitioners.strategies.placement import Routed
+from partitioners.strategies.placement import Routed, route_by_sql
 from partitioners.strategies.rdd_shuffle import Router
 from partitioners.strategies.values import folded_values, rdd_keys, stable_hashes, types_of, values_of
 
@@ -75,8 +75,8 @@ class Modulus(Strategy):
         (column,) = resolve(frame, self.keys)
         if not isinstance(column.kind, T.IntegralType):
             raise DataError(_not_an_integer(column.key, column.kind.simpleString()))
-        remainder = F.coalesce(F.pmod(column.value, self.partitions).cast("int"), F.lit(0))
-        return Routed(frame, remainder, self.partitions)
+        count = self.partitions
+        return route_by_sql(frame, column, count, lambda key: f"coalesce(INT(pmod({key}, {count})), 0)")
 
     def route_rdd(self, rdd: RDD[Any]) -> Router:
         (key,), remainder = rdd_keys(self.keys), self.partitions.__rmod__

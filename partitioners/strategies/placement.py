@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from partitioners.strategies.columns import HELPER
+from partitioners.strategies.columns import HELPER, KeyColumn
 
 ROUTE = f"{HELPER}route"
+_KEY = f"{HELPER}routed_key"
 
 _MASK = 2**32 - 1
 _SPARK_HASH_SEED = 42
@@ -48,6 +50,13 @@ class Routed:
     def _shuffle(self, frame: DataFrame, route: Column) -> DataFrame:
         # With a stated count, adaptive execution leaves the partitions as they are.
         return (frame.repartitionById if self._by_id else frame.repartition)(self.partitions, route)
+
+
+def route_by_sql(frame: DataFrame, key: KeyColumn, partitions: int, partition_of: Callable[[str], str]) -> Routed:
+    """`partition_of` is given the key's name in SQL. Spark takes a text sooner than a `Column`'s many calls."""
+    if key.sql:
+        return Routed(frame, F.expr(partition_of(key.sql)), partitions)
+    return Routed(frame.select("*", key.value.alias(_KEY)), F.expr(partition_of(_KEY)), partitions, (_KEY,))
 
 
 def number_that_hashes_to(target: int) -> int:

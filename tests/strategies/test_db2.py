@@ -21,7 +21,7 @@ def test_a_map_that_was_redistributed(form):
 
 @pytest.mark.parametrize("index", [32768, -1, None])
 def test_an_index_outside_the_map_fails_the_job(form, index):
-    with pytest.raises(Exception, match="the map's go from 0 to 32767"):
+    with pytest.raises(Exception, match="those of the map go from 0 to 32767"):
         P.Db2(MAP, index="i")(form.of("i int", [index])).collect()
 
 
