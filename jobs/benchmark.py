@@ -11,7 +11,7 @@ from partitioners.cli import options, summaries
 from partitioners.cli.program import Job, Outcome, main
 from partitioners.errors import UsageError
 from partitioners.records.layout import FORMATS
-from partitioners.units import format_size
+from partitioners.units import RATE_NAMES, format_size
 
 SHUFFLES_BLOCKS = True
 
@@ -60,8 +60,7 @@ def run(job: Job, args: argparse.Namespace) -> Outcome:
 
 def _describe(result: Mapping[str, Any]) -> str:
     size = format_size(result["bytes"])
-    columns = {"seconds": "seconds", "MB/s": "mb_per_second", "MB/s a core": "mb_per_second_per_core"}
-    columns |= {"GB a minute": "gb_per_minute", "TB an hour": "tb_per_hour"}
+    columns = {"seconds": "seconds"} | RATE_NAMES
     table = {title: [f"{rate[name]:,.2f}" for rate in result["rates"].values()] for title, name in columns.items()}
     if result["repeats"] > 1:
         table["spread"] = [f"{rate['spread']:.0%}" for rate in result["rates"].values()]

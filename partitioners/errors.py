@@ -1,5 +1,8 @@
 """The errors that this package raises on purpose. Each message names the cause and the remedy."""
 
+# What reading JSON of the wrong shape raises.
+DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+
 
 class PartitionersError(Exception):
     """A job cannot go on. Programs exit with status 1."""

@@ -7,7 +7,6 @@ the version, the number of partitions, and each key's name, order and collation.
 from __future__ import annotations
 
 import json
-import uuid
 import zlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -16,15 +15,15 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from partitioners.errors import DataError, StorageError, UsageError
+from partitioners.errors import DAMAGE, DataError, UsageError
 from partitioners.key_spec import Key, split_name
 from partitioners.storage.base import Location
+from partitioners.storage.publish import Target, publish_file
+from partitioners.storage.reading import read_small
 from partitioners.units import MIB, MOST_PARTITIONS, format_size
 
 VERSION = 1
 MOST_NBYTES = 256 * MIB
-# What reading JSON of the wrong shape raises.
-DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 _ENTRY = b"partitioners.range_map"
 _CHECKSUM_ENTRY = b"partitioners.range_map.crc32"
 _REMEDY = "Make it again with `tera sample --key` or write_range_map."
@@ -158,33 +157,16 @@ class RangeMap:
 
     @classmethod
     def read(cls, source: Location) -> RangeMap:
-        entry = source.stat()
-        if entry is None or entry.is_folder:
-            raise DataError(f"The range map {source} {'is a folder' if entry else 'does not exist'}. Check the path.")
-        if entry.size > MOST_NBYTES:
-            raise DataError(f"{source} is no range map: those take at most {format_size(MOST_NBYTES)}. Check the path.")
-        return cls.from_bytes(source.read_bytes(), source)
+        return cls.from_bytes(read_small(source, MOST_NBYTES, "range map"), source)
 
-    def write(self, target: Location, overwrite: bool = False) -> None:
-        """The file appears whole or not at all. `overwrite` replaces a file, never a folder."""
-        existing = target.stat()
-        if existing and (existing.is_folder or not overwrite):
-            remedy = "It is a folder: name a file." if existing.is_folder else "Choose another path, or overwrite it."
-            raise StorageError(f"{target} already exists. {remedy}")
+    def write(self, target: Target, inputs: Sequence[Location] = ()) -> None:
+        """The file appears whole or not at all."""
         content = self.to_bytes()
         if len(content) > MOST_NBYTES:
             raise DataError(
                 f"The range map would pass {format_size(MOST_NBYTES)}. Use shorter keys or fewer partitions."
             )
-        target.parent.make_folder()
-        draft = target.parent / f".{target.name}.{uuid.uuid4().hex}"
-        try:
-            draft.write_bytes(content)
-            if existing:
-                target.delete(recursive=False)
-            draft.rename(target)
-        finally:
-            draft.delete()
+        publish_file(target, content, inputs)
 
 
 def exact_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:

@@ -10,6 +10,12 @@ from partitioners.errors import UsageError
 MIB = 1 << 20
 GIB = 1 << 30
 MOST_PARTITIONS = 1_000_000
+RATE_NAMES = {
+    "MB/s": "mb_per_second",
+    "MB/s a core": "mb_per_second_per_core",
+    "GB a minute": "gb_per_minute",
+    "TB an hour": "tb_per_hour",
+}
 
 _AMOUNT = re.compile(r"\s*(\d{1,3}(?:[,_]\d{3}){1,6}|\d{1,20}(?:\.\d{1,12})?)\s*([a-z]{0,3})\s*", re.ASCII)
 _COUNTS = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "t": 10**12}

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import partitioners as P
+from partitioners.storage.publish import Target
 from partitioners.storage.schemes import locate
 
 KEYS = (P.Key("day"), P.Key("name", descending=True, case_sensitive=False), P.Key("amount"))
@@ -28,7 +29,7 @@ def rewritten(table=None, **changes):
 
 def test_a_map_is_plain_parquet_and_comes_back_equal(tmp_path):
     target = locate(str(tmp_path / "new" / "map.parquet"), {})
-    MAP.write(target)
+    MAP.write(Target(target))
     assert P.RangeMap.read(target) == MAP
     assert pq.read_table(target.path).column_names == ["day", "name", "amount"]
     assert [entry.path for entry in target.parent.children()] == [target.path]
@@ -36,13 +37,13 @@ def test_a_map_is_plain_parquet_and_comes_back_equal(tmp_path):
 
 def test_an_existing_file_is_replaced_only_on_request(tmp_path):
     target, other = locate(str(tmp_path / "map"), {}), MAP.renamed("a", "b", "c")
-    MAP.write(target)
+    MAP.write(Target(target))
     with pytest.raises(P.StorageError, match="already exists"):
-        other.write(target)
-    other.write(target, overwrite=True)
+        other.write(Target(target))
+    other.write(Target(target, overwrite=True))
     assert P.RangeMap.read(target) == other != MAP
     with pytest.raises(P.StorageError, match="folder"):
-        MAP.write(target.parent, overwrite=True)
+        MAP.write(Target(target.parent, overwrite=True))
 
 
 def test_layouts_of_one_type_are_the_same_key():

@@ -26,13 +26,8 @@ def end(tag: str) -> None:
 
 
 def fetch(name: str, local_file: str) -> None:
-    """Moves a file here from the user's home folder, if the driver got so far as to write it."""
-    system, path = cluster_mode.home_file(name)
-    if system.exists(path):
-        stream = system.open(path)
-        Path(local_file).write_bytes(stream.readAllBytes())
-        stream.close()
-        system.delete(path, False)
+    if content := cluster_mode.take_home_file(name):
+        Path(local_file).write_bytes(content)
 
 
 if __name__ == "__main__":

@@ -12,8 +12,7 @@ from pyspark.sql import types as T
 from partitioners.datasets.manifest import NAME, Manifest
 from partitioners.datasets.reading import INPUT_ORDER, by_file, data_set_files, load
 from partitioners.datasets.writing import write_files
-from partitioners.errors import DataError, UsageError
-from partitioners.range_map import DAMAGE
+from partitioners.errors import DAMAGE, DataError, UsageError
 from partitioners.storage.publish import Target, publishing
 from partitioners.strategies.base import check_data
 from partitioners.strategies.driver_files import locate_on_driver

@@ -6,10 +6,9 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from partitioners.errors import DataError
-from partitioners.range_map import DAMAGE
+from partitioners.errors import DAMAGE, DataError
 from partitioners.storage.base import Location
-from partitioners.strategies.driver_files import read_small_text
+from partitioners.storage.reading import read_small_text
 from partitioners.units import MIB
 
 NAME = "_data-set.json"

@@ -16,20 +16,9 @@ from partitioners.datasets.manifest import READ_OPTIONS, Manifest
 from partitioners.datasets.reading import LINE, OFFSET_BITS, SPLIT, data_set_files, load
 from partitioners.errors import StorageError
 from partitioners.storage.base import Location
+from partitioners.strategies.columns import EXACT_JSON_TIMES
 
 _PART = re.compile(r"part-(?P<index>[0-9]+)-.*?-c000(?P<suffix>\..*)")
-# By default Spark cuts times in JSON to milliseconds.
-_EXACT_TIMES = {
-    "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX",
-    "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
-}
-
-
-def write_partitions(
-    frame: DataFrame, folder: Location, kind: str, partitions: int, options: Mapping[str, str] | None = None
-) -> list[int]:
-    """Fills an empty folder with `partitions` files and their manifest, and gives the rows that each file holds."""
-    return count_rows(frame, folder, write_files(frame, folder, kind, partitions, options))
 
 
 def write_files(
@@ -43,7 +32,7 @@ def write_files(
     strategy: str | None = None,
 ) -> Manifest:
     """A frame with the column `LINE` is written as those lines. `described` replaces fields of the manifest."""
-    schema, settings = frame.drop(LINE).schema, (_EXACT_TIMES if kind == "json" else {}) | dict(options or {})
+    schema, settings = frame.drop(LINE).schema, (EXACT_JSON_TIMES if kind == "json" else {}) | dict(options or {})
     has_lines = LINE in frame.columns
     rows, writer_kind = (frame.select(LINE), "text") if has_lines else (frame, kind)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from partitioners.errors import DataError
 from partitioners.storage.listing import InputFile
+from partitioners.storage.reading import fill
 
 _CODECS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
 _UNREADABLE = (".snappy", ".deflate", ".lz4", ".lzo", ".xz", ".zip", ".7z", ".br", ".tar", ".tgz")
@@ -59,24 +60,6 @@ def open_content(file: InputFile) -> Iterator[tuple[Any, Any]]:
         raise DataError(f"{file} is packed in a form that cannot be read. Unpack it, or use gzip, bzip2 or zstd.")
     with file.location.open() as stream:
         yield (_Inflated(file, stream) if codec_of(file) and file.size else stream), stream
-
-
-def fill(stream: Any, buffer: Any) -> int:
-    """Reads until the buffer is full or the stream ends, and says how many bytes came."""
-    view, filled = memoryview(buffer), 0
-    while filled < len(view) and (count := stream.readinto(view[filled:])):
-        filled += count
-    return filled
-
-
-def read_range(stream: Any, offset: int, nbytes: int) -> bytes:
-    """Fewer bytes at the file's end."""
-    stream.seek(offset)
-    parts = []
-    while nbytes > 0 and (part := stream.read(nbytes)):
-        parts.append(part)
-        nbytes -= len(part)
-    return b"".join(parts)
 
 
 def read_head(file: InputFile, nbytes: int) -> bytes:

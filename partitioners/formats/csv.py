@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from partitioners.errors import DataError, UsageError
 from partitioners.formats import arrow_buffers as buffers
 from partitioners.formats.base import Piece
-from partitioners.formats.compression import content_extension, read_head, read_range
+from partitioners.formats.compression import content_extension, read_head
 from partitioners.formats.csv_dialect import MOST_ROW_NBYTES, CsvOptions, dialect_like, find_dialect
 from partitioners.formats.csv_quotes import QUOTE, Quotes
 from partitioners.formats.spellings import Spelling, likely_type
@@ -24,6 +24,7 @@ from partitioners.formats.text_scan import BadRow, Layout, Scan
 from partitioners.key_spec import Key
 from partitioners.keys import Bytes, Indices
 from partitioners.storage.listing import InputFile
+from partitioners.storage.reading import read_range
 
 _PROBE_NBYTES = 64 * 1024
 _RETURN = ord("\r")

@@ -15,10 +15,10 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from partitioners.formats.compression import read_range
 from partitioners.formats.csv_dialect import MOST_ROW_NBYTES
 from partitioners.formats.text_scan import BadRow
 from partitioners.keys import Bytes, Indices
+from partitioners.storage.reading import read_range
 
 QUOTE = ord('"')
 _BACKSLASH = ord("\\")

@@ -15,8 +15,8 @@ from partitioners.keys import Bytes, FixedKeys, Indices, Keys
 from partitioners.records.checksum import checksum
 from partitioners.records.layout import KEY_NBYTES, RECORD_NBYTES
 from partitioners.sampling import spread_indices
-from partitioners.storage.base import read_exactly
 from partitioners.storage.listing import InputFile
+from partitioners.storage.reading import read_exactly
 from partitioners.units import MIB
 
 _SAMPLE_BATCH_NBYTES = 8 * MIB

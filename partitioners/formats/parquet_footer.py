@@ -16,8 +16,8 @@ from partitioners.errors import DataError
 from partitioners.formats.compression import is_storage_failure
 from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.key_spec import Key, split_name
-from partitioners.storage.base import read_exactly
 from partitioners.storage.listing import InputFile
+from partitioners.storage.reading import read_exactly
 from partitioners.units import MIB
 
 MAGIC = b"PAR1"

@@ -19,7 +19,7 @@ from partitioners.errors import DataError, UsageError
 from partitioners.formats import arrow_buffers as buffers
 from partitioners.formats.arrow_rows import ArrowFormat
 from partitioners.formats.base import Batch, Piece, Sample
-from partitioners.formats.compression import codec_of, fill, open_content, read_range
+from partitioners.formats.compression import codec_of, open_content
 from partitioners.formats.key_codec import KeyCodec, as_keys
 from partitioners.formats.spellings import Spelling
 from partitioners.formats.text_sampling import sample_runs
@@ -28,6 +28,7 @@ from partitioners.formats.text_values import VALUE_TYPES, BadValue, parse_values
 from partitioners.key_spec import Key
 from partitioners.keys import Bytes, Keys
 from partitioners.storage.listing import InputFile
+from partitioners.storage.reading import fill, read_range
 from partitioners.units import MIB
 
 _USUAL_INFLATION = 6

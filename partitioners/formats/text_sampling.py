@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 import numpy as np
 
 from partitioners.formats.base import Piece, Sample
-from partitioners.formats.compression import read_range
 from partitioners.formats.text_scan import BadRow, Layout
 from partitioners.sampling import spread_indices
+from partitioners.storage.reading import read_range
 
 if TYPE_CHECKING:
     from partitioners.formats.text import TextFormat

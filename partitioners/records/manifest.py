@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from partitioners.errors import DataError
+from partitioners.errors import DAMAGE, DataError
 from partitioners.storage.base import Location
 from partitioners.storage.listing import InputFile, by_folder
 
@@ -59,7 +59,7 @@ class Manifest:
                 for each in document["contents"]
             ]
             return cls(str(document["format"]), contents)
-        except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+        except DAMAGE as error:
             raise DataError(f"The manifest {location} is damaged ({error!r}). Restore it, or delete it.") from error
 
 

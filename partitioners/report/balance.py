@@ -49,7 +49,7 @@ class Balance:
     @property
     def largest_over_mean(self) -> float:
         """1.0 is even, and so are no rows."""
-        return largest_over_mean(self.partition_rows) if self.rows else 1.0
+        return largest_over_mean(self.partition_rows)
 
     @property
     def empty_partitions(self) -> tuple[int, ...]:

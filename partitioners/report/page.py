@@ -8,7 +8,7 @@ from typing import Any
 
 from partitioners.report.bars import html_bar, largest_over_mean, printable
 from partitioners.report.charts import partition_chart, phase_chart
-from partitioners.units import format_size
+from partitioners.units import RATE_NAMES, format_size
 
 MOST_TABLE_ROWS = 1000
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -89,11 +89,11 @@ def _phases(result: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _rates(result: Mapping[str, Any]) -> Iterator[str]:
-    columns = {"MB/s": "mb_per_second", "MB/s a core": "mb_per_second_per_core"}
-    columns |= {"GB a minute": "gb_per_minute", "TB an hour": "tb_per_hour"}
     if rates := result.get("rates"):
-        rows = [[_text(phase), *(f"{rate[name]:,.2f}" for name in columns.values())] for phase, rate in rates.items()]
-        yield "<h2>Rates</h2>" + _table("rates", ["Phase", *columns], rows)
+        rows = [
+            [_text(phase), *(f"{rate[name]:,.2f}" for name in RATE_NAMES.values())] for phase, rate in rates.items()
+        ]
+        yield "<h2>Rates</h2>" + _table("rates", ["Phase", *RATE_NAMES], rows)
 
 
 def _partitions(result: Mapping[str, Any]) -> Iterator[str]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from partitioners.formats.base import Format
 from partitioners.sorting.planning import ROW_OVERHEAD_NBYTES
-from partitioners.storage.base import read_exactly
+from partitioners.storage.reading import read_exactly
 
 HEADER = struct.Struct("<QQQQ")  # split, sequence, rows, nbytes
 

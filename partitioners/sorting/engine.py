@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from partitioners.errors import PartitionersError, UsageError
 from partitioners.formats.base import Format, Piece, Sample
+from partitioners.report.bars import largest_over_mean
 from partitioners.sampling import DEFAULT_SEED
 from partitioners.sorting.boundaries import Boundaries, Choice, choose_boundaries
 from partitioners.sorting.exchange import Exchanged, exchange
@@ -110,7 +111,7 @@ def sort_files(
         "skipped_empty_rows": sum(tally.skipped for tally in done.read),
         "splits": len(splits),
         "partitions": plan.partitions,
-        "largest_over_mean": round(max(partition_rows) * plan.partitions / max(1, sum(partition_rows)), 4),
+        "largest_over_mean": round(largest_over_mean(partition_rows), 4),
         "partition_rows": partition_rows,
         "partition_bytes": [part.written.nbytes for part in done.parts],
         "partition_seconds": [round(part.seconds, 3) for part in done.parts],

@@ -22,6 +22,7 @@ from partitioners.formats.lines import LinesFormat
 from partitioners.formats.partition_folders import folder_values
 from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.key_spec import Key, quote_name, split_name
+from partitioners.sorting.planning import in_shares
 from partitioners.spark.file_system import JvmStorage
 from partitioners.storage.listing import InputFile
 from partitioners.units import MIB
@@ -78,8 +79,7 @@ def check_json_keys(session: Session, frame: DataFrame, files: Sequence[InputFil
 def refuse_bad_json(session: Session, files: Sequence[InputFile], string_paths: Sequence[Sequence[str]]) -> None:
     """Raises for the first line that is no JSON object, or has something else than a string at one of the paths."""
     if not isinstance(files[0].location.storage, JvmStorage):
-        step = -(-len(files) // (4 * session.resources.slots))
-        shares = [files[start : start + step] for start in range(0, len(files), step)]
+        shares = in_shares(files, 4 * session.resources.slots)
         faults = session.map("find the line", partial(_first_fault, string_paths), shares, needs=[files[0].location])
         if any(faults):
             raise DataError(next(filter(None, faults))) from None

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 from partitioners.formats.base import Format, Piece
 from partitioners.spark.resources import Resources
 from partitioners.storage.listing import InputFile
 from partitioners.units import GIB, MIB, MOST_PARTITIONS, check_partitions, format_size
+
+Item = TypeVar("Item")
 
 ROW_OVERHEAD_NBYTES = 48  # the sort kernel's arrays
 _INTERPRETER_NBYTES = 128 * MIB  # Python, PySpark, NumPy and Arrow before any data
@@ -80,6 +82,12 @@ def task_count(nbytes: int, slots: int, task_nbytes: int) -> int:
     )
 
 
+def in_shares(items: Sequence[Item], most: int) -> list[Sequence[Item]]:
+    """At most so many stretches of about one length, in order."""
+    step = max(1, -(-len(items) // most))
+    return [items[start : start + step] for start in range(0, len(items), step)]
+
+
 def _usual_rows_nbytes(run_nbytes: int) -> int:
     """The content that fits a run, with room for the kernel's arrays and for the sample's error."""
     return int(run_nbytes * 100 / (100 + ROW_OVERHEAD_NBYTES) / 1.15)
@@ -113,9 +121,8 @@ def cut_pieces(form: Format[Any], files: Sequence[InputFile]) -> list[Piece]:
     def cut(some: Sequence[InputFile]) -> list[Piece]:
         return [piece for file in some for piece in form.pieces(file, nbytes)]
 
-    step = max(1, -(-len(files) // 8))
     with ThreadPoolExecutor(8) as threads:
-        shares = threads.map(cut, [files[start : start + step] for start in range(0, len(files), step)])
+        shares = threads.map(cut, in_shares(files, 8))
         return [piece for share in shares for piece in share]
 
 

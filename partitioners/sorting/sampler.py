@@ -13,6 +13,7 @@ import numpy as np
 
 from partitioners.formats.base import Format, Piece, Sample
 from partitioners.sampling import sample_size
+from partitioners.sorting.planning import in_shares
 from partitioners.storage.local import LocalStorage
 from partitioners.units import MIB
 
@@ -60,8 +61,7 @@ def sample_input(
     runs = max(min(runs, runs * runs // len(pieces)), runs // 4, min(runs, _FEWEST_RUNS_PER_PARTITION * partitions))
     draws = _allot(pieces, count, runs, np.random.default_rng(seed))
     on_driver = form.samples_cheaply and runs <= seeks.most_on_driver
-    step = -(-len(draws) // (seeks.threads if on_driver else session.resources.slots))
-    shares = [draws[start : start + step] for start in range(0, len(draws), step)]
+    shares = in_shares(draws, seeks.threads if on_driver else session.resources.slots)
     if on_driver:
         with ThreadPoolExecutor(seeks.threads) as threads:
             results = list(threads.map(partial(_draw, form, seed), shares))

@@ -18,6 +18,7 @@ from partitioners.errors import DataError, PartitionersError
 from partitioners.key_spec import Key
 from partitioners.range_map import RangeMap
 from partitioners.report.balance_counts import sampled_heaviest_keys
+from partitioners.report.bars import largest_over_mean
 from partitioners.sorting import key_checks
 from partitioners.sorting.planning import task_count
 from partitioners.spark.hadoop import locate_for_spark
@@ -110,7 +111,7 @@ def sort_with_spark(
         "bytes": sum(nbytes for _, nbytes in manifest.files),
         "dropped_duplicates": read - written,
         "partitions": count,
-        "largest_over_mean": round(max(partition_rows) * count / max(1, written), 4),
+        "largest_over_mean": round(largest_over_mean(partition_rows), 4),
         "partition_rows": partition_rows,
         "partition_seconds": partition_seconds,
         "phases": {"sort": round(time.monotonic() - started, 3)},

@@ -13,15 +13,13 @@ from partitioners.errors import UsageError
 from partitioners.key_spec import Key, quote_name
 from partitioners.range_map import RangeMap
 from partitioners.sorting.spark_route import read_frame
-from partitioners.sorting.validation import Summary, Verdict
-from partitioners.strategies.columns import resolve
+from partitioners.sorting.validation import Expected, Summary, Verdict
+from partitioners.strategies.columns import EXACT_JSON_TIMES, resolve
 from partitioners.strategies.ranges import Range
 
 if TYPE_CHECKING:
     from partitioners.sorting.user_sort import Source
     from partitioners.spark.session import Session
-
-_EXACT_TIMES = {"timestampFormat": "yyyy-MM-dd HH:mm:ss.SSSSSSXXX", "timestampNTZFormat": "yyyy-MM-dd HH:mm:ss.SSSSSS"}
 
 
 def validate_with_spark(session: Session, output: Source, source: Source | None, range_map: RangeMap | None) -> Verdict:
@@ -51,12 +49,7 @@ def validate_with_spark(session: Session, output: Source, source: Source | None,
         rows, checksum = session.watch(
             "read input", frames[1].agg(F.count("*"), F.sum(_hash(frames[1], by_line))).first
         )
-        verdict.checks.append("count and checksum against the input")
-        if (rows, int(checksum or 0)) != (verdict.total.rows, verdict.total.checksum):
-            verdict.faults.append(
-                f"The output has {verdict.total.rows:,} rows with checksum {verdict.total.checksum:x}, but the input "
-                f"has {rows:,} with checksum {int(checksum or 0):x}: some are lost, doubled or changed."
-            )
+        verdict.compare(Expected(rows, int(checksum or 0), "the input"), "row")
     return verdict
 
 
@@ -101,5 +94,5 @@ def _compare(keys: Sequence[Key], after: Column, before: Column) -> Column:
 def _hash(frame: DataFrame, by_line: bool) -> Column:
     """Never negative. Spark's own hash of columns skips nulls and refuses maps."""
     names = map(quote_name, sorted(frame.drop(LINE, *INPUT_ORDER).columns))
-    content = F.col(LINE) if by_line else F.to_json(F.struct(*names), _EXACT_TIMES)
+    content = F.col(LINE) if by_line else F.to_json(F.struct(*names), EXACT_JSON_TIMES)
     return F.shiftrightunsigned(F.xxhash64(content), 1).cast("decimal(28, 0)")

@@ -16,7 +16,7 @@ from partitioners.spark.file_system import JvmStorage
 from partitioners.spark.hadoop import locate_for_spark
 from partitioners.storage.base import Location
 from partitioners.storage.listing import InputFile, list_files
-from partitioners.storage.publish import Target, publish_file, publishing
+from partitioners.storage.publish import Target, publishing
 from partitioners.trie import RangePartitioner
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ def sample_user_files(
         return sample_with_spark(session, source, partitions, seed), None
 
     (range_map, sampled), route = _either(with_blocks, with_spark, say)
-    publish_file(target, range_map.to_bytes(), source.locations)
+    range_map.write(target, source.locations)
     return {"rows": sampled, "partitions": range_map.partitions, "route": route, "output": str(target.location)}
 
 

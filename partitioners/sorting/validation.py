@@ -72,6 +72,15 @@ class Verdict:
     checks: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
 
+    def compare(self, expected: Expected, row_name: str) -> None:
+        self.checks.append(f"count and checksum against {expected.source}")
+        if (self.total.rows, self.total.checksum) != (expected.rows, expected.checksum):
+            self.faults.append(
+                f"The output has {self.total.rows:,} {row_name}s with checksum {self.total.checksum:x}, but "
+                f"{expected.source} has {expected.rows:,} with checksum {expected.checksum:x}: some are lost, doubled "
+                "or changed."
+            )
+
     def as_dict(self) -> dict[str, Any]:
         return {
             "valid": not self.faults,
@@ -152,13 +161,7 @@ def validate_files(
         verdict.checks.append("each part inside its boundaries")
         verdict.faults += _misplaced(form, files, summaries, partitioner)
     if expected is not None:
-        verdict.checks.append(f"count and checksum against {expected.source}")
-        if (verdict.total.rows, verdict.total.checksum) != (expected.rows, expected.checksum):
-            verdict.faults.append(
-                f"The output has {verdict.total.rows:,} {form.row_name}s with checksum {verdict.total.checksum:x}, but "
-                f"{expected.source} has {expected.rows:,} with checksum {expected.checksum:x}: some are lost, doubled "
-                "or changed."
-            )
+        verdict.compare(expected, form.row_name)
     return verdict
 
 

@@ -48,7 +48,7 @@ def keep_transcript() -> None:
         def save() -> None:
             content = {"version": 1, "output": "".join(output.kept), "messages": "".join(messages.kept)}
             with suppress(Py4JError, OSError):  # the container's log has it all too
-                system, path = home_file(name)
+                system, path = _home_file(name)
                 stream = system.create(path)
                 stream.write(json.dumps(content).encode())
                 stream.close()
@@ -109,21 +109,27 @@ def _hadoop_configuration() -> Any:
     return internals.java_class("org.apache.spark.deploy.SparkHadoopUtil").get().conf()
 
 
-def home_file(name: str) -> tuple[Any, Any]:
+def _home_file(name: str) -> tuple[Any, Any]:
     system = internals.java_class("org.apache.hadoop.fs.FileSystem").get(_hadoop_configuration())
     return system, internals.java_class("org.apache.hadoop.fs.Path")(system.getHomeDirectory(), name)
 
 
-def _take_transcript(name: str) -> dict[str, str] | None:
-    try:
-        system, path = home_file(name)
-        stream = system.open(path)
-        content = stream.readAllBytes()
-        stream.close()
-        system.delete(path, False)
-        return json.loads(content)
-    except (Py4JError, ValueError):
+def take_home_file(name: str) -> bytes | None:
+    """Reads and deletes a file in the user's home folder, if the driver got so far as to write it."""
+    system, path = _home_file(name)
+    if not system.exists(path):
         return None
+    stream = system.open(path)
+    content = stream.readAllBytes()
+    stream.close()
+    system.delete(path, False)
+    return content
+
+
+def _take_transcript(name: str) -> dict[str, str] | None:
+    with suppress(Py4JError, ValueError):
+        return json.loads(take_home_file(name) or "null")
+    return None
 
 
 def yarn_client() -> Any:
@@ -138,15 +144,10 @@ def _kill(application: str) -> None:
     yarn_client().killApplication(ids.fromString(application))
 
 
-def tagged_applications(client: Any, tag: str) -> list[Any]:
-    tags = internals.java_class("java.util.Collections").singleton(tag)
-    return list(client.getApplications(None, None, tags))
-
-
 def why_yarn_ended(tag: str) -> str | None:
     """YARN's reason for ending the application with this tag, without its stack."""
     with suppress(Py4JError, OSError):
-        for report in tagged_applications(yarn_client(), tag):
+        for report in yarn_client().getApplications(None, None, {tag}):
             if lines := [line[:500] for line in report.getDiagnostics().splitlines() if line[:1].strip()]:
                 return "\n".join([f"YARN ended {report.getApplicationId().toString()}:", *lines[:5]])
     return None

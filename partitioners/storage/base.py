@@ -5,9 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, BinaryIO, Protocol
-
-from partitioners.errors import DataError
+from typing import BinaryIO, Protocol
 
 
 @dataclass(frozen=True)
@@ -100,14 +98,3 @@ class Location:
     def write_bytes(self, content: bytes) -> None:
         with self.create() as stream:
             stream.write(content)
-
-
-def read_exactly(stream: Any, offset: int, buffer: Any, name: object) -> None:
-    """Fills a flat buffer of bytes from `offset`. `name` is the file's, for the error where it is too short."""
-    stream.seek(offset)
-    rest = memoryview(buffer)
-    while len(rest):
-        count = stream.readinto(rest)
-        if not count:
-            raise DataError(f"{name} got shorter while it was read. Run the job again once nothing writes to it.")
-        rest = rest[count:]

@@ -14,6 +14,11 @@ from partitioners.errors import DataError, UsageError
 from partitioners.key_spec import EBCDIC_ORDER, Key, quote_name, split_name
 
 HELPER = "__partitioners_"  # starts the name of every column that a step adds for its own use
+# By default Spark cuts times in JSON to milliseconds.
+EXACT_JSON_TIMES = {
+    "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX",
+    "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
+}
 
 _STATED_TYPES: dict[str, T.DataType] = {
     "string": T.StringType(),

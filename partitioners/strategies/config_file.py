@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from partitioners.errors import DataError, UsageError
-from partitioners.strategies.driver_files import locate_on_driver, read_small_text
+from partitioners.storage.reading import read_small_text
+from partitioners.strategies.driver_files import locate_on_driver
 from partitioners.units import MIB
 
 _TOKEN = re.compile(r'(?P<skip>\s+|/\*.*?\*/)|(?P<mark>[{}])|"(?P<string>[^"\n]*)"|(?P<word>[\w.-]+)', re.DOTALL)

@@ -18,9 +18,10 @@ from pyspark.sql import types as T
 
 from partitioners.errors import DataError, UsageError
 from partitioners.key_spec import Key, KeyLike, to_keys
+from partitioners.storage.reading import read_small_text
 from partitioners.strategies.base import Strategy, text_form
 from partitioners.strategies.columns import KeyColumn, resolve
-from partitioners.strategies.driver_files import locate_on_driver, read_small_text
+from partitioners.strategies.driver_files import locate_on_driver
 from partitioners.strategies.placement import Routed, route_by_sql
 from partitioners.strategies.rdd_shuffle import Router
 from partitioners.strategies.values import rdd_keys, values_of

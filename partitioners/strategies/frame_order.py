@@ -6,23 +6,20 @@ in a rerun task, so that some rows were lost and others doubled.
 
 from __future__ import annotations
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from partitioners.errors import UsageError
 from partitioners.key_spec import quote_name
 from partitioners.spark import internals
-from partitioners.strategies.columns import HELPER, collation_of, resolve
+from partitioners.strategies.columns import EXACT_JSON_TIMES, HELPER, collation_of, resolve
 from partitioners.strategies.plans import POSITION, Order, Plan, read_plan
 
 # Spark's increasing id holds the partition above its low 33 bits.
 ROW_INDEX = f"(monotonically_increasing_id() & {2**33 - 1})"
 
 _HASH, _SECOND_HASH = f"{HELPER}hash", f"{POSITION}_by_content"
-_EXACT_TIMES = (
-    "map('timestampFormat', 'yyyy-MM-dd HH:mm:ss.SSSSSSXXX', 'timestampNTZFormat', 'yyyy-MM-dd HH:mm:ss.SSSSSS')"
-)
 
 
 def in_any_repeatable_order(frame: DataFrame) -> DataFrame:
@@ -74,13 +71,13 @@ def required_partition_count(frame: DataFrame) -> int:
 
 def _with_ties_broken(frame: DataFrame, plan: Plan) -> DataFrame:
     content = _content(frame)
-    hashed = frame.selectExpr("*", f"xxhash64({content}) AS {_HASH}", f"hash({content}) AS {_SECOND_HASH}")
+    hashed = frame.select("*", F.xxhash64(content).alias(_HASH), F.hash(content).alias(_SECOND_HASH))
     keys = [column.order for column in resolve(frame, plan.sort_keys)] if plan.sort_keys else []
     return hashed.sortWithinPartitions(*keys, F.col(_HASH), F.col(_SECOND_HASH)).drop(_HASH, _SECOND_HASH)
 
 
-def _content(frame: DataFrame) -> str:
-    """Arguments whose hashes differ where rows do. Spark's hashes skip nulls, and refuse maps."""
+def _content(frame: DataFrame) -> Column:
+    """A value whose hash differs where rows do. Spark's hashes skip nulls, and refuse maps."""
     names = frame.columns
     is_flat = all(
         isinstance(field.dataType, T.AtomicType) and type(field.dataType).__name__ != "VariantType"
@@ -89,5 +86,5 @@ def _content(frame: DataFrame) -> str:
     # Spark's parser would substitute `${...}`, even in backticks.
     are_nameable = len({name.lower() for name in names}) == len(names) and "${" not in "".join(names)
     if names and is_flat and are_nameable and not collation_of(frame.schema):
-        return ", ".join(f"{name}, {name} IS NULL" for name in map(quote_name, names))
-    return f"to_json(struct(*), {_EXACT_TIMES})"
+        return F.expr(f"struct({', '.join(f'{name}, {name} IS NULL' for name in map(quote_name, names))})")
+    return F.to_json(F.struct("*"), EXACT_JSON_TIMES)

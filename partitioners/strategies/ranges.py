@@ -17,6 +17,7 @@ from partitioners.key_spec import Key, KeyLike, to_keys
 from partitioners.range_map import RangeMap, exact_values
 from partitioners.sampling import DEFAULT_SEED
 from partitioners.spark import internals
+from partitioners.storage.publish import Target
 from partitioners.strategies.base import (
     Data,
     Strategy,
@@ -131,7 +132,7 @@ def write_range_map(
 ) -> RangeMap:
     """`make_range_map`, saved as a Parquet file. Over Spark Connect, the path is one on the client."""
     range_map = make_range_map(data, partitions, *keys, seed=seed)
-    range_map.write(locate_on_driver(path), overwrite)
+    range_map.write(Target(locate_on_driver(path), overwrite))
     return range_map
 
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from partitioners.errors import DataError, UsageError
+from partitioners.errors import DAMAGE, DataError, UsageError
 from partitioners.records.layout import RECORD_NBYTES
 from partitioners.sorting.engine import Phases
 from partitioners.storage.base import Location
@@ -121,7 +121,7 @@ def read_baseline(location: Location, rows: int | None) -> dict[str, float]:
             raise UsageError(f"{location} is of {earlier['rows']} rows, not {rows}. Compare runs of one size.")
     except UsageError:
         raise
-    except (ValueError, KeyError, TypeError) as error:
+    except DAMAGE as error:
         raise DataError(f"{location} is not a benchmark's result. Save one with --result or --json.") from error
     return paces
 

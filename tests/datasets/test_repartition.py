@@ -9,7 +9,7 @@ from partitioners.jobs import repartition as job_module
 import partitioners as P
 from partitioners.cli import program
 from tests.strategies.support import layout
-from tests.support import local, run
+from tests.support import run
 
 CSV = b'zip,day,note\r\n00123,1/2/24," a ""b""\r\nc"\r\n7,2024-01-02,\xe9\r\n00123,,""\r\n-3,x,007\r\n'
 ROWS = [b'00123,1/2/24," a ""b""\r\nc"\r\n', b"7,2024-01-02,\xe9\r\n", b'00123,,""\r\n', b"-3,x,007\r\n"]
@@ -70,7 +70,7 @@ def test_a_range_of_csv_needs_the_type_of_numbers(tera, tmp_path):
         tera(source, "range(n)", "--partitions", 2)
     tera(source, "range(n:number:desc)", "--partitions", 2)
     assert parts(tmp_path) == [b"n\n10\n100\n", b"n\n9\n8\n"]
-    P.RangeMap((P.Key("n", type="int"),), pa.table({"n": [8, 9]}), 3).write(local(tmp_path / "map"))
+    saved(tmp_path / "map", P.RangeMap((P.Key("n", type="int"),), pa.table({"n": [8, 9]}), 3).to_bytes())
     tera(source, "range", "--range-map", tmp_path / "map")
     assert parts(tmp_path) == [b"n\n8\n", b"n\n9\n", b"n\n10\n100\n"]
     with pytest.raises(P.DataError, match="line 3 has 'x'"):

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from partitioners.spark.file_system import JvmStorage
-from partitioners.storage.base import read_exactly
+from partitioners.storage.reading import read_exactly
 from partitioners.storage.schemes import locate
 
 CONTENT = np.random.default_rng(0).bytes(700_000)
