@@ -1,6 +1,6 @@
 """How the sort holds up under skew, little memory, growth, small files and many blocks. Every output is validated.
 
-usage: python benchmarks/scale.py FOLDER [--only skew|sizes|memory|growth|files|blocks]...
+usage: python benchmarks/scale.py FOLDER [--only skew|sizes|memory|growth|files|table_files|blocks]...
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from harness import Timing, run_cases, tera, timed, warm
 from skews import SKEWS, lines, uniform
+from tables_data import orders, write_orders
 
 PEERS = [sys.executable, Path(__file__).with_name("record_peers.py")]
 THROUGH_SHUFFLE = ("--conf", "spark.partitioners.alwaysShuffle=true")
@@ -97,6 +98,20 @@ def files(folder: Path) -> Iterator[list[object]]:
     yield row("in 20,000", many, few, f"{(many.job_seconds - few.job_seconds) / 20_000 * 1e6:.0f} us a file")
 
 
+def table_files(folder: Path) -> Iterator[list[object]]:
+    table = orders(10**7)
+    for kind, key in (("parquet", "amount"), ("csv", "amount:number")):
+        first = None
+        for count in (8, 20_000):
+            data, output = write_orders(table, folder / "data", kind, count), folder / "sorted"
+            timing = tera("sort", warm(data), output, "--key", key)
+            tera("teravalidate", output, "--key", key, "--input", data)
+            first = first or timing
+            yield row(f"10 million rows of {kind} in {count:,} files", timing, first)
+            for each in (data, output):
+                shutil.rmtree(each)
+
+
 def blocks(folder: Path) -> Iterator[list[object]]:
     """Through Spark's shuffle on little data, so that what is left is the cost of tasks and of blocks."""
 
@@ -114,4 +129,4 @@ def blocks(folder: Path) -> Iterator[list[object]]:
 
 
 if __name__ == "__main__":
-    run_cases(__doc__, HEADER, [skew, sizes, memory, growth, files, blocks])
+    run_cases(__doc__, HEADER, [skew, sizes, memory, growth, files, table_files, blocks])

@@ -8,12 +8,13 @@ from __future__ import annotations
 import argparse
 import time
 from collections.abc import Callable, Iterator
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from harness import TUNED_SPARK_SQL, print_table, spark_session, warm
-from pyspark.sql import DataFrame, Observation, SparkSession
+from pyspark.sql import DataFrame, Observation, SparkSession, Window
 from pyspark.sql import functions as F
 
 import partitioners as P
@@ -70,6 +71,45 @@ def frame_cases(frame: DataFrame, count: int) -> Iterator[Case]:
         )
 
 
+def frame_stage_cases(frame: DataFrame, count: int) -> Iterator[Case]:
+    """The stages around a strategy, beside what one would write by hand."""
+    by_key = P.Hash(count, "number")
+    by_hand = Window.partitionBy("number").orderBy("position")
+    names = frame.sparkSession.range(32768).selectExpr("INT(id) AS map_index", "hex(id) AS name")
+
+    def numbered(data: DataFrame) -> DataFrame:
+        return data.withColumn("position", F.monotonically_increasing_id())
+
+    def shuffled(data: DataFrame) -> DataFrame:
+        return numbered(data).repartition(count, "number")
+
+    yield (
+        "stable link sort",
+        lambda data: P.link_sort(data, "number", partitioning=by_key),
+        "sortWithinPartitions by key and position",
+        lambda data: shuffled(data).sortWithinPartitions("number", "position").drop("position"),
+    )
+    yield (
+        "unique link sort",
+        lambda data: P.link_sort(data, "number", partitioning=by_key, unique=True),
+        "a window's first row",
+        lambda data: shuffled(data).withColumn("rank", F.row_number().over(by_hand)).where("rank = 1"),
+    )
+    yield (
+        "link sort, then key change",
+        lambda data: P.key_change(P.link_sort(data, "number", partitioning=by_key), "number"),
+        "a window's lag",
+        lambda data: shuffled(data).withColumn("change", F.lag("number").over(by_hand).eqNullSafe(F.col("number"))),
+    )
+    yield "surrogate key", P.surrogate_key, "monotonically_increasing_id", numbered
+    yield (
+        "lookup",
+        lambda data: P.lookup(data, names, "map_index").rows,
+        "a broadcast join",
+        lambda data: data.join(F.broadcast(names.dropDuplicates(["map_index"])), "map_index", "left"),
+    )
+
+
 def time_frame(frame: DataFrame, step: Step) -> tuple[float, object]:
     """The seconds from building the query to its last row, and a check of what came out."""
     seen = Observation()
@@ -93,6 +133,18 @@ def rdd_cases(kind: str, count: int) -> Iterator[Case]:
         yield "modulus", P.Modulus(count, first), *by_key
         yield "round robin", P.RoundRobin(count), "repartition", lambda rdd: rdd.repartition(count)
         yield "random", P.Random(count), *by_key
+        yield (
+            "link sort",
+            lambda rdd: P.link_sort(rdd, first, partitioning=P.Hash(count, first)),
+            "repartitionAndSortWithinPartitions",
+            lambda rdd: rdd.repartitionAndSortWithinPartitions(count),
+        )
+        yield (
+            "surrogate key",
+            lambda rdd: P.surrogate_key(rdd).keys(),
+            "zipWithUniqueId",
+            lambda rdd: rdd.zipWithUniqueId().keys(),
+        )
     yield (
         f"sort, {kind}",
         lambda rdd: P.sort(rdd, first, partitions=count),
@@ -124,7 +176,9 @@ def measure(spark: SparkSession, args: argparse.Namespace, rows: int, count: int
 
     if args.form == "frames":
         frame = table(spark, args.folder, rows)
-        yield from compare(frame, wanted(frame_cases(frame, count)), time_frame, repeats)
+        yield from compare(
+            frame, wanted(chain(frame_cases(frame, count), frame_stage_cases(frame, count))), time_frame, repeats
+        )
         return
     for kind in ("number", "string"):
         if wanted(rdd_cases(kind, count)):

@@ -6,6 +6,8 @@ import subprocess
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
+from pyarrow import csv, orc, parquet
 
 FILES = 6
 
@@ -54,6 +56,25 @@ def logs(folder: Path, rows: int) -> None:
             hash(i * 8 + 5) % 20, [200, 200, 304, 404][1 + (hash(i * 8 + 6) % 4)::int], hash(i * 8 + 7) % 500000,
             ['X11; Linux x86_64', 'Windows NT 10.0; Win64; x64', 'iPhone'][1 + (hash(i) % 3)::int])"""
     _write(folder, rows, f"replace({line}, '|', '\"')", "log", "FORMAT csv, HEADER false, QUOTE '', DELIMITER '\t'")
+
+
+def orders(rows: int) -> pa.Table:
+    columns = """
+        i AS id, 'city-' || hash(i) % 5000 AS city, date '2020-01-01' + (hash(i, 1) % 2000)::int AS day,
+        (hash(i, 2) % 10000000) / 100 AS amount, md5(i::varchar) AS note"""
+    return duckdb.sql(f"SELECT {columns} FROM range({rows}) AS numbers(i)").to_arrow_table()
+
+
+def write_orders(table: pa.Table, folder: Path, kind: str, files: int) -> Path:
+    def write_json(rows: pa.Table, path: str) -> None:
+        duckdb.execute("COPY (FROM rows) TO ? (FORMAT json)", [path])
+
+    write = {"parquet": parquet.write_table, "csv": csv.write_csv, "orc": orc.write_table, "json": write_json}[kind]
+    folder.mkdir()
+    step = -(-len(table) // files)
+    for part in range(files):
+        write(table.slice(part * step, step), f"{folder}/{part}.{kind}")
+    return folder
 
 
 def _write(folder: Path, rows: int, columns: str, extension: str, options: str) -> None:

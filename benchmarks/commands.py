@@ -1,0 +1,85 @@
+"""Times every job through `tera` and through spark-submit, beside Spark SQL doing the same by hand.
+
+usage: python benchmarks/commands.py FOLDER [--only small|large]...
+"""
+
+from __future__ import annotations
+
+import json
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import TUNED_SPARK_SQL, run_cases, spark_session, tera, timed, warm
+from tables_data import orders, write_orders
+
+ROOT = Path(__file__).parents[1]
+HEADER = ["job", "job, s", "`tera`, s", "spark-submit, s", "Spark SQL's job, s", "ratio of jobs"]
+PARTITIONS = 8
+
+
+def by_hand(step: str, kind: str, source: str, output: str) -> None:
+    """Like our jobs' times, this one leaves out starting Spark but not starting Spark SQL."""
+    from pyspark import SparkConf, SparkContext
+
+    SparkContext("local[*]", conf=SparkConf().setAll(list(TUNED_SPARK_SQL.items())))
+    started = time.monotonic()
+    frame = spark_session({}).read.load(source, kind, header=True)
+    if step == "sort":
+        frame = frame.repartitionByRange(PARTITIONS, "city", "id").sortWithinPartitions("city", "id")
+    else:
+        frame = frame.repartition(PARTITIONS, "city")
+    frame.write.save(output, kind, header=True)
+    print("\n" + json.dumps({"seconds": time.monotonic() - started}))
+
+
+def row(name: str, job: str, *arguments: object, peer: tuple[object, ...] = ()) -> list[object]:
+    script = ROOT / "jobs" / f"{job.replace('inspect', 'inspect_')}.py"
+    submit = ["spark-submit", "--properties-file", ROOT / "conf/local.properties", script]
+    submitted, ours = timed([*submit, *arguments, "--overwrite", "--json"]), tera(job, *arguments, "--overwrite")
+    figures: list[object] = [name, ours.job_seconds, ours.process_seconds, submitted.process_seconds]
+    if not peer:
+        return [*figures, "", ""]
+    theirs = timed([sys.executable, __file__, "--by-hand", *peer]).job_seconds
+    return [*figures, theirs, theirs / ours.job_seconds]
+
+
+def jobs(folder: Path, rows: int) -> Iterator[list[object]]:
+    records, output, theirs = folder / "records", folder / "output", folder / "theirs"
+    yield row("teragen", "teragen", rows, records)
+    yield row("sample", "sample", warm(records), folder / "map")
+    yield row("terasort", "terasort", warm(records), output)
+    yield row("teravalidate", "teravalidate", warm(output))
+    yield row("inspect", "inspect", output)
+    table = orders(rows)
+    for kind in ("parquet", "csv", "orc", "json"):
+        source = write_orders(table, folder / kind, kind, 4)
+        keys = ["--key=city", f"--key=id{':int' * (kind == 'csv')}"]
+        for job, options in (("sort", keys), ("repartition", ["--by=hash(city)"])):
+            arguments = warm(source), output, *options, f"--partitions={PARTITIONS}"
+            yield row(f"{job}, {kind}", job, *arguments, peer=(job, kind, source, theirs))
+            shutil.rmtree(theirs)
+            if job == "sort":
+                yield [f"teravalidate, {kind}", *checked(output, source, keys), "", "", ""]
+
+
+def checked(output: Path, source: Path, keys: list[str]) -> tuple[float, float]:
+    timing = tera("teravalidate", output, "--input", source, *keys)
+    return timing.job_seconds, timing.process_seconds
+
+
+def small(folder: Path) -> Iterator[list[object]]:
+    return jobs(folder, 1000)
+
+
+def large(folder: Path) -> Iterator[list[object]]:
+    return jobs(folder, 5_000_000)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--by-hand"]:
+        by_hand(*sys.argv[2:])
+    else:
+        run_cases(__doc__, HEADER, [small, large])
