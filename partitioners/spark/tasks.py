@@ -93,6 +93,13 @@ def explain_failure(trace: str) -> PartitionersError:
             f"The executors' Python cannot import {missing[1]}. Install partitioners on every node, or pack it with "
             "scripts/pack and pass the archive as --environment."
         )
+    if full := re.search(r"The (DiskSpace|NameSpace) quota .* is exceeded", trace):
+        return StorageError(f"{full[0][:500]}. Free some space there, and run the job again.")
+    if full := re.search("No space left on device|Disk quota exceeded|File too large", trace):
+        return StorageError(
+            f"Spark could not write to a disk: {full[0]}. Free some space for the output and in Spark's local "
+            "directories (spark.local.dir, or YARN's), and run the job again."
+        )
     lines = [line for line in trace.splitlines() if line.strip() and not line[0].isspace()]
     noise = ("An error occurred while calling", "Traceback", "Driver stacktrace")
     reasons = dict.fromkeys(line.removeprefix(": ")[:500] for line in lines if not line.startswith(noise))

@@ -36,7 +36,7 @@ JOBS = {
     "terasort": (["terasort", "{records}", "{out}", *PARTS], True),
     "teravalidate": (["teravalidate", "{sorted}", "{out}", "--input", "{records}"], True),
     "sort-parquet": (["sort", "{parquet}", "{out}", "--key", "day", "--key", "amount:desc", *PARTS], True),
-    "sort-csv": (["sort", "{csv}", "{out}", "--key", "zip", *PARTS], True),
+    "sort-csv": (["sort", "{csv}", "{out}", "--key", "zip:int", *PARTS], True),
     **{
         by.partition("(")[0]: (["repartition", "{parquet}", "{out}", "--by", by, *PARTS], False)
         for by in ("roundrobin", "random(seed=1)", "hash(zip)", "modulus(id)", "range(day, id)")
