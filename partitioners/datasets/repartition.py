@@ -26,6 +26,7 @@ from partitioners.sorting.spark_route import read_frame
 from partitioners.sorting.user_sort import Source
 from partitioners.spark.session import Session
 from partitioners.storage.base import Location
+from partitioners.storage.listing import staying_unchanged
 from partitioners.storage.publish import Stage, Target, publishing
 from partitioners.strategies.auto import Auto
 from partitioners.strategies.base import Strategy
@@ -75,7 +76,7 @@ def repartition(
             form.boundaries_of(strategy.range_map)  # refuses a map of other types before any work
         for note in _notes(form, strategy):
             say(note)
-    with publishing(target, [*source.locations, *inputs]) as stage:
+    with publishing(target, [*source.locations, *inputs]) as stage, staying_unchanged(source.files):
         phases, skipped, applied = Phases(), 0, strategy
         with phases.timing("read"):
             if form is None:
@@ -94,8 +95,6 @@ def repartition(
             heaviest, is_sampled = session.watch(
                 "Keys", partial(sampled_heaviest_keys, frame, applied.keys, sum(sizes))
             )
-        for file in source.files:
-            file.check_unchanged()
     keys = tuple(map(str, strategy.keys))
     balance = Balance(tuple(sizes), keys, heaviest, strategy=str(strategy), keys_are_sampled=is_sampled)
     return Repartitioned(balance, skipped, sum(nbytes for _, nbytes in manifest.files), phases.seconds, seconds)

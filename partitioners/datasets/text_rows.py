@@ -24,6 +24,7 @@ from partitioners.datasets.reading import INPUT_ORDER, LINE, OFFSET_BITS, escape
 from partitioners.formats.base import Piece
 from partitioners.formats.csv import CsvFormat
 from partitioners.formats.text import TextFormat
+from partitioners.sorting.mapper import read_piece
 from partitioners.sorting.planning import cut_pieces, group_splits, task_count
 from partitioners.spark.session import Session
 from partitioners.storage.base import Location
@@ -102,14 +103,13 @@ def _stage(form: TextFormat, scratch: Location, task: tuple[int, Sequence[tuple[
     with (scratch / name).create() as stream, pq.ParquetWriter(stream, schema, **settings) as writer:
         for file_index, piece in task[1]:
             first = 0
-            for batch in form.read(piece, 2 * MIB):
+            for batch in read_piece(form, piece, 2 * MIB):
                 rows, *keys = batch.rows.columns
                 split = np.full(len(rows), file_index << OFFSET_BITS | piece.start)
                 lines = pc.binary_slice(rows, 0, -1).view(pa.string())
                 columns = [lines, split, np.arange(first, first + len(rows)), *map(plain, keys)]
                 writer.write_batch(pa.record_batch(columns, schema=schema))
                 first, skipped = first + len(rows), skipped + batch.skipped
-            piece.file.check_unchanged()
     return name, skipped
 
 

@@ -13,6 +13,7 @@ from partitioners.kernels import group_by_partition
 from partitioners.sorting.blocks import Block, Tally
 from partitioners.sorting.boundaries import Boundaries
 from partitioners.sorting.planning import ROW_OVERHEAD_NBYTES, Plan, Split
+from partitioners.storage.listing import staying_unchanged
 from partitioners.units import MIB
 
 # Skew can send a whole batch to one partition. The JVM holds a block in one array, and a reducer takes it whole.
@@ -21,12 +22,8 @@ _LARGEST_BLOCK_NBYTES = 4 * MIB
 
 def read_piece(form: Format[Any], piece: Piece, nbytes: int) -> Iterator[Batch[Any]]:
     """The piece's batches, from a file that is as it was listed until the last is read."""
-    try:
+    with staying_unchanged([piece.file]):
         yield from form.read(piece, nbytes)
-    except Exception:
-        piece.file.check_unchanged()  # the likelier cause, and the one with a remedy
-        raise
-    piece.file.check_unchanged()
 
 
 @dataclass(frozen=True)

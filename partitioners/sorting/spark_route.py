@@ -23,6 +23,7 @@ from partitioners.sorting import key_checks
 from partitioners.sorting.planning import task_count
 from partitioners.spark.hadoop import locate_for_spark
 from partitioners.storage.base import Location
+from partitioners.storage.listing import staying_unchanged
 from partitioners.storage.publish import Target, publishing
 from partitioners.strategies.columns import resolve
 from partitioners.strategies.link_sort import sort
@@ -84,7 +85,8 @@ def sort_with_spark(
     count = partitions or (range_map.partitions if range_map else _partition_count(session, source, frame))
     kind = "parquet" if source.kind == "table" else source.kind
     options = {} if kind == "json" else {"compression": source.description.compression or "snappy"}
-    with publishing(target, [*(source.locations or _table_files(session, frame)), *inputs]) as stage:
+    kept = [*(source.locations or _table_files(session, frame)), *inputs]
+    with publishing(target, kept) as stage, staying_unchanged(source.files):
 
         def write() -> Manifest:
             ordered = sort(
@@ -99,8 +101,6 @@ def sort_with_spark(
         partition_rows = session.watch("count", lambda: count_rows(frame, stage.output, manifest))
         read, written = session.watch("count", frame.count), sum(partition_rows)
         heaviest = {"heaviest_keys": session.watch("keys", lambda: _shares(frame, keys, read))} if find_heaviest else {}
-        for file in source.files:
-            file.check_unchanged()
         if written > read or (written < read and not unique):
             raise PartitionersError(
                 f"The input has {read:,} rows, but the sort wrote {written:,}. Nothing was published. "

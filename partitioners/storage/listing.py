@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -100,3 +101,14 @@ def check_unchanged(files: Sequence[InputFile]) -> None:
         for file in some:
             if now.get(file.location.path) != (file.size, file.modified_ns):
                 file.check_unchanged()
+
+
+@contextmanager
+def staying_unchanged(files: Sequence[InputFile]) -> Iterator[None]:
+    """Checks the files at the end, also after a failure: a change is the likelier cause, and has a remedy."""
+    try:
+        yield
+    except Exception:
+        check_unchanged(files)
+        raise
+    check_unchanged(files)

@@ -152,14 +152,14 @@ class Faults:
     @contextmanager
     def scratch(self):
         """No executor can write to its local disk."""
-        pids, limits = self._jvms() + self._workers(), resource.getrlimit(resource.RLIMIT_FSIZE)
-        for pid in pids:
-            with suppress(ProcessLookupError):
-                resource.prlimit(pid, resource.RLIMIT_FSIZE, (100_000, limits[1]))
-        yield
         for pid in self._jvms() + self._workers():
             with suppress(ProcessLookupError):
-                resource.prlimit(pid, resource.RLIMIT_FSIZE, limits)
+                resource.prlimit(pid, resource.RLIMIT_FSIZE, (100_000, 100_000))
+        yield
+        # A JVM that could not unpack a native library never tries again.
+        for pid in self._jvms():
+            _send(pid, signal.SIGKILL)
+        wait_for(lambda: not self._jvms())
 
     @contextmanager
     def vanish(self):

@@ -50,8 +50,10 @@ def test_terasort_under_faults(cluster):
 
 @pytest.mark.slow
 def test_round_robin_under_faults(cluster):
-    verdicts = inject(cluster, "--jobs", "roundrobin", "--faults", "shuffle", "node")
-    assert list(verdicts.values()) == ["same output"] * 2
+    verdicts = inject(cluster, "--jobs", "roundrobin", "--faults", "shuffle", "node", "quota", "vanish")
+    assert [verdicts["roundrobin", fault] for fault in ("shuffle", "node")] == ["same output"] * 2
+    assert "quota of" in verdicts["roundrobin", "quota"]
+    assert "vanished while the job ran" in verdicts["roundrobin", "vanish"]
 
 
 @pytest.fixture
