@@ -75,7 +75,7 @@ def small(folder: Path) -> Iterator[list[object]]:
 
 
 def large(folder: Path) -> Iterator[list[object]]:
-    return jobs(folder, 5_000_000)
+    return jobs(folder, 4_000_000)
 
 
 if __name__ == "__main__":

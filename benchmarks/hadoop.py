@@ -105,31 +105,35 @@ def compare(bench: Bench, size: str, sort_only: bool) -> Iterator[list[object]]:
     """Both sorts read one input. Both validators read Hadoop's few files, as it starts a JVM for each."""
     rows = parse_rows(size, 100)
 
-    def row(job: str, theirs: float, ours: float, result: dict[str, Any]) -> list[object]:
-        return [job, size, theirs, ours, result["seconds"], theirs / ours]
+    def row(job: str, theirs: float, tuned: float, plain: float) -> list[object]:
+        return [job, size, theirs, tuned, theirs / tuned, plain, theirs / plain]
 
-    generating, generated = bench.tera("teragen", rows, "/in", "--partitions", CORES)
+    generating, generated = bench.tera("teragen", rows, "/in", *TUNED_TERA)
     if not sort_only:
         bench.delete("/in")
+        plainly = bench.tera("teragen", rows, "/in")[0]
+        bench.delete("/in")
         theirs = bench.hadoop("teragen", rows, "/in", **{"mapreduce.job.maps": CORES})
-        yield row("teragen", theirs, generating, generated)
+        yield row("teragen", theirs, generating, plainly)
 
-    sorted_by_us = bench.tera("terasort", "/in", "/out")
-    bench.check("/out", generated)
-    bench.delete("/out")
+    sorting = []
+    for options in (TUNED_TERA, []):
+        sorting.append(bench.tera("terasort", "/in", "/out", *options)[0])
+        bench.check("/out", generated)
+        bench.delete("/out")
     reducers = CORES * -(-rows * 100 // (CORES * _REDUCE_NBYTES))
-    yield row("terasort", bench.hadoop("terasort", "/in", "/out", **{"mapreduce.job.reduces": reducers}), *sorted_by_us)
+    yield row("terasort", bench.hadoop("terasort", "/in", "/out", **{"mapreduce.job.reduces": reducers}), *sorting)
     bench.delete("/in")
 
     if sort_only:
         bench.check("/out", generated)
     else:
         theirs = bench.hadoop("teravalidate", "/out", "/report")
-        validating, validated = bench.tera("teravalidate", "/out")
-        reports = {f"checksum\t{result['checksum']}\n" for result in (generated, validated)}
+        validations = [bench.tera("teravalidate", "/out", *options) for options in (TUNED_TERA, [])]
+        reports = {f"checksum\t{result['checksum']}\n" for result in (generated, *(each for _, each in validations))}
         if reports != {bench.read("/report/part-r-00000")}:
             raise RuntimeError("Hadoop's validator disagrees with our generator or our validator.")
-        yield row("teravalidate", theirs, validating, validated)
+        yield row("teravalidate", theirs, *(seconds for seconds, _ in validations))
     bench.delete("/out", "/report")
 
 
@@ -149,7 +153,7 @@ def main() -> None:
     try:
         layout = Layout(mapreduce=True, worker_megabytes=_MASTER_MEGABYTES + CORES * _TASK_MEGABYTES)
         cluster.start(layout, {"yarn.nodemanager.pmem-check-enabled": "false"})  # Hadoop's heaps fill their containers
-        header = ["job", "size", "Hadoop, s", "ours, s", "of which the job, s", "ratio"]
+        header = ["job", "size", "Hadoop, s", "ours tuned, s", "ratio", "ours by default, s", "ratio"]
         print_table(
             header, (row for size in args.sizes for row in compare(Bench(cluster), size, size != args.sizes[-1]))
         )
