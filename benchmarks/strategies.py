@@ -27,6 +27,7 @@ SETTINGS = TUNED_SPARK_SQL | {
     # Otherwise whoever runs first pays for the heap's fresh pages.
     "spark.driver.memory": "5g",
     "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -Xms5g -XX:+AlwaysPreTouch",
+    "spark.sql.codegen.cache.maxEntries": "2000",  # a round would push the first step's code out of the default
     "spark.sql.classic.shuffleDependency.fileCleanup.enabled": "true",
 }
 

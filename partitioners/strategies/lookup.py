@@ -9,15 +9,16 @@ from operator import and_
 from typing import Any, Generic, Literal
 
 from pyspark import RDD
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from partitioners.errors import DataError, UsageError
 from partitioners.key_spec import Key, KeyLike, split_name, to_keys
 from partitioners.spark import internals
 from partitioners.strategies import batches
 from partitioners.strategies.base import Data, check_data
-from partitioners.strategies.columns import HELPER, check_new_names, common_keys, failure, resolve
+from partitioners.strategies.columns import HELPER, KeyColumn, check_new_names, common_keys, failure, resolve
 from partitioners.strategies.frame_order import in_own_order, with_position
 from partitioners.strategies.plans import ONE_MATCH, POSITION, Order, read_plan
 from partitioners.strategies.values import identities, rdd_keys, values_of
@@ -95,13 +96,22 @@ def _in_frame(
     check_new_names(frame, *table.columns)
 
     sought = resolve(frame, own)
-    is_match = reduce(and_, (column.folded.eqNullSafe(F.col(name)) for column, name in zip(sought, names, strict=True)))
+    is_match = _null_safe_match(sought, names)
     joined = frame.join(F.broadcast(table), is_match, "inner" if no_match in ("drop", "reject") else "left")
     if no_match == "fail":
         refusal = failure("The lookup found no key ", F.struct(*(column.value for column in sought)), _NO_MATCH)
         joined = joined.where(F.coalesce(F.col(_MATCHED), refusal.isNull()))
     rejects = frame.join(F.broadcast(table), is_match, "anti") if no_match == "reject" else frame.limit(0)
     return Lookup(joined.drop(_MATCHED, *names), rejects)
+
+
+def _null_safe_match(sought: Sequence[KeyColumn], names: Sequence[str]) -> Column:
+    pairs = [(column.folded, F.col(name)) for column, name in zip(sought, names, strict=True)]
+    if len(sought) > 1 or not isinstance(sought[0].kind, T.IntegralType):
+        return reduce(and_, (mine.eqNullSafe(theirs) for mine, theirs in pairs))
+    # Spark's quickest hash table takes one integer, and `<=>` would add a flag to it.
+    values, nulls = zip(*((F.coalesce(each, F.lit(0)), each.isNull().cast("int")) for each in pairs[0]), strict=True)
+    return (values[0] == values[1]) & (nulls[0] + nulls[1] != 1)
 
 
 def _in_rdd(

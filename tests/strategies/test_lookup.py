@@ -28,6 +28,14 @@ def test_choices_for_no_match(form):
         P.lookup(orders, places, "zip").rows.count()
 
 
+def test_an_integer_key_tells_null_from_zero(form):
+    orders = form.of("zip int, amount int", [(0, 1), (None, 2)], [(7, 3)])
+    zero, null = (0, "Z"), (None, "N")
+    for rows, expected in [([zero, null], ["Z", "N"]), ([zero], ["Z", None]), ([null], [None, "N"])]:
+        found = P.lookup(orders, form.of("zip bigint, town string", rows), "zip", no_match="continue")
+        assert towns(found.rows) == [list(enumerate(expected, 1)), [(3, None)]]
+
+
 def test_all_matches(form):
     found = P.lookup(*inputs(form), "zip", no_match="drop", matches="all")
     assert towns(found.rows) == [[(1, "Y")], [(3, "W"), (4, "X"), (4, "Z")]]
