@@ -124,7 +124,8 @@ class Session:
 
     def task_seconds(self, tasks: int) -> list[float]:
         """Each task's time in the last stage of that many that `watch` ran. Empty if Spark no longer has them all."""
-        internals.await_events(self.context)
+        with suppress(Py4JError):  # it gives up after 10 s on a slow listener, which must not fail a finished job
+            internals.await_events(self.context)
         stages = [stage for stage in self._stages(self._last_group) if stage.numCompletedTasks]
         last = max((stage for stage in stages if stage.numTasks == tasks), default=None)
         records = internals.task_records(self.context, last.stageId, last.currentAttemptId) if last else []
