@@ -110,8 +110,9 @@ def _null_safe_match(sought: Sequence[KeyColumn], names: Sequence[str]) -> Colum
     if len(sought) > 1 or not isinstance(sought[0].kind, T.IntegralType):
         return reduce(and_, (mine.eqNullSafe(theirs) for mine, theirs in pairs))
     # Spark's quickest hash table takes one integer, and `<=>` would add a flag to it.
-    values, nulls = zip(*((F.coalesce(each, F.lit(0)), each.isNull().cast("int")) for each in pairs[0]), strict=True)
-    return (values[0] == values[1]) & (nulls[0] + nulls[1] != 1)
+    mine, theirs = pairs[0]
+    nulls = mine.isNull().cast("int") + theirs.isNull().cast("int")
+    return (F.coalesce(mine, F.lit(0)) == F.coalesce(theirs, F.lit(0))) & (nulls != 1)
 
 
 def _in_rdd(
