@@ -3,8 +3,6 @@
 usage: python benchmarks/commands.py FOLDER [--only small|large]...
 """
 
-from __future__ import annotations
-
 import json
 import shutil
 import sys

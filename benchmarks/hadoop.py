@@ -6,8 +6,6 @@ The sorts are timed at every size, and the generators and validators at the last
 MapReduce listens on every interface, so this runs itself in a network namespace that has only loopback.
 """
 
-from __future__ import annotations
-
 import argparse
 import fcntl
 import json

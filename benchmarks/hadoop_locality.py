@@ -3,8 +3,6 @@
 usage: python -m benchmarks.hadoop_locality [SIZE]
 """
 
-from __future__ import annotations
-
 import subprocess
 import sys
 import tempfile

@@ -1,7 +1,5 @@
 """Times whole programs, one at a time, and prints their figures as a table."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import os

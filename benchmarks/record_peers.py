@@ -1,7 +1,5 @@
 """The programs that TeraSort is measured beside. Each prints its own job time as JSON."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

@@ -3,8 +3,6 @@
 usage: python benchmarks/records.py FOLDER [--only peers|rdd|formats|start]...
 """
 
-from __future__ import annotations
-
 import shutil
 import sys
 import zlib

@@ -3,8 +3,6 @@
 usage: python benchmarks/scale.py FOLDER [--only skew|sizes|memory|growth|files|table_files|blocks]...
 """
 
-from __future__ import annotations
-
 import shutil
 import sys
 from collections.abc import Iterator

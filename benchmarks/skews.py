@@ -1,7 +1,5 @@
 """Keys that are hard to partition evenly. Each function gives a matrix of 10-byte keys, the same on every call."""
 
-from __future__ import annotations
-
 import numpy as np
 
 

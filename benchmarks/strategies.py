@@ -3,8 +3,6 @@
 python benchmarks/strategies.py FOLDER frames|rdds [--rows N] [--partitions N]... [--only TEXT]... [--repeats N]
 """
 
-from __future__ import annotations
-
 import argparse
 import time
 from collections.abc import Callable, Iterator

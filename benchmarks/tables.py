@@ -5,8 +5,6 @@
 Parquet is written with Snappy by all three, and text uncompressed.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 import shutil

@@ -1,7 +1,5 @@
 """The inputs of the table benchmarks. TPC-H comes from PyPI's tpchgen-cli, and the rest from DuckDB."""
 
-from __future__ import annotations
-
 import subprocess
 from pathlib import Path
 

@@ -4,7 +4,7 @@ With the parameter `by` it repartitions, and otherwise it sorts by `keys`. In a 
 Scheduled runs take the defaults below, so set those to your table before you unpause it.
 """
 
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from airflow.sdk import DAG, Param, task
@@ -44,7 +44,7 @@ with DAG(
     "daily_table",
     doc_md=__doc__,
     schedule="@daily",
-    start_date=datetime(2025, 1, 1, tzinfo=timezone.utc),
+    start_date=datetime(2025, 1, 1, tzinfo=UTC),
     catchup=False,
     is_paused_upon_creation=True,
     tags={"partitioners"},

@@ -1,7 +1,5 @@
 """Generate, sort and validate SIZE of records, and report how fast each phase ran."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from collections.abc import Mapping

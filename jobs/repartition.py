@@ -1,7 +1,5 @@
 """Partition Parquet, ORC, CSV, JSON Lines or text by one of DataStage's methods. File i holds partition i."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from dataclasses import replace

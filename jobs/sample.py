@@ -1,7 +1,5 @@
 """Sample the input's keys, and save the boundaries that cut it into even partitions."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 

@@ -1,7 +1,5 @@
 """Sort Parquet, CSV, text, fixed-width records, ORC, JSON Lines or a table by keys. Ties keep their order."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 

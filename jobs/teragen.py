@@ -1,7 +1,5 @@
 """Generate 100-byte records, as Hadoop's teragen and gensort do."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 

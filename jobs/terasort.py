@@ -1,7 +1,5 @@
 """Sort 100-byte records in total order, as Hadoop's terasort does."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from dataclasses import replace

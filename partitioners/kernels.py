@@ -1,7 +1,5 @@
 """Sorting and comparing arrays of keys with no Python code per key."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A key as users name it: a column, and the order of its values."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Arrays of byte-string keys, which compare as unsigned bytes and are read eight bytes at a time."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -129,7 +127,7 @@ class VariableKeys(Keys):
         return self.sizes if rows is None else self.sizes[rows]
 
     def take(self, rows: Indices) -> VariableKeys:
-        data, starts = memoryview(self.data), self.starts[rows]  # type: ignore[arg-type]
+        data, starts = memoryview(self.data), self.starts[rows]
         spans = zip(starts.tolist(), (starts + self.sizes[rows]).tolist(), strict=True)
         return VariableKeys.from_list([data[start:end].tobytes() for start, end in spans])
 

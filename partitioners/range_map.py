@@ -4,8 +4,6 @@ The file is Parquet, with a row a boundary and a column a key. The footer's entr
 the version, the number of partitions, and each key's name, order and collation.
 """
 
-from __future__ import annotations
-
 import json
 import zlib
 from collections.abc import Sequence
@@ -107,7 +105,7 @@ class RangeMap:
         """Refuses keys of other names, orders or, where given, types. A key that is a function fits any name."""
         given_types = self.types if types is None else [plain_type(kind) for kind in types]
         given_collations = tuple(collations or ("",) * len(keys))
-        same_keys = len(keys) == len(self.keys) and all(map(_same_key, keys, self.keys))
+        same_keys = len(keys) == len(self.keys) and all(map(_same_key, keys, self.keys, strict=False))
         if not same_keys or given_types != self.types or given_collations != self.collations:
             given = ", ".join(map(str, keys)) if types is None else _describe(keys, given_types, given_collations)
             raise UsageError(

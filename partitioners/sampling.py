@@ -1,7 +1,5 @@
 """How many keys to sample, which ones, and which of them become boundaries."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

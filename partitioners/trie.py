@@ -1,7 +1,5 @@
 """The range partitioner: a trie on two key bytes, then comparison inside the leaf."""
 
-from __future__ import annotations
-
 import os.path
 from bisect import bisect_left
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Counts and sizes as people type and read them."""
 
-from __future__ import annotations
-
 import re
 from fractions import Fraction
 

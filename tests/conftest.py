@@ -47,16 +47,3 @@ def session(spark):
     from partitioners.spark.session import Session
 
     return Session(spark.sparkContext)
-
-
-@pytest.fixture
-def sql(spark):
-    """Spark, with the calendar settings that are Spark 4's defaults."""
-    names = [
-        f"spark.sql.parquet.{kind}RebaseModeIn{way}" for kind in ("datetime", "int96") for way in ("Read", "Write")
-    ]
-    for name in names:
-        spark.conf.set(name, "CORRECTED")
-    yield spark
-    for name in names:
-        spark.conf.unset(name)

@@ -1,7 +1,7 @@
 """Awkward values of every scalar type, and a way to compare frames that hold them."""
 
 import math
-from datetime import date, datetime, timezone
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
@@ -26,7 +26,7 @@ SCALARS = {
     pa.decimal128(38, 0): [Decimal(1 - 10**38), Decimal(-1), Decimal(2**63), Decimal(2**64), Decimal(10**38 - 1)],
     pa.date32(): [date(1, 1, 1), date(1582, 10, 10), date(1970, 1, 1), date(9999, 12, 31)],
     pa.timestamp("us"): MOMENTS,
-    pa.timestamp("us", "UTC"): [moment.replace(tzinfo=timezone.utc) for moment in MOMENTS],
+    pa.timestamp("us", "UTC"): [moment.replace(tzinfo=UTC) for moment in MOMENTS],
     pa.string(): ["", "\0", "a", "a\0", "a\1", "ab", "B", "é", "\uffff", "😀"],
     pa.binary(): [b"", b"\0", b"\1", b"\x7f", b"\x80", b"\xff", b"\xff\xff"],
 }

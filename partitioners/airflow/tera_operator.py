@@ -1,7 +1,5 @@
 """The operator that runs any job, and hands its result to the tasks after it."""
 
-from __future__ import annotations
-
 import argparse
 import hashlib
 import json

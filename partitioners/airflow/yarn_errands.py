@@ -3,8 +3,6 @@
 So it has the job's own Hadoop files and Kerberos login, and the worker needs no `yarn` or `hdfs` command.
 """
 
-from __future__ import annotations
-
 import sys
 from pathlib import Path
 

@@ -1,18 +1,13 @@
 """Options and argument types that several jobs take."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 from partitioners.errors import UsageError
 from partitioners.records.layout import RECORD_NBYTES
 from partitioners.units import check_partitions, parse_count, parse_rows, parse_size
-
-Value = TypeVar("Value")
 
 _SPARK_SETTING_OF = {
     "dfs.replication": "spark.hadoop.dfs.replication",
@@ -27,7 +22,7 @@ _PARTITION_OPTIONS = {"teragen": _MAPS, "teravalidate": ()}
 _SORT_REPLICATION = "mapreduce.terasort.output.replication"
 
 
-def argument_type(parse: Callable[[str], Value]) -> Callable[[str], Value]:
+def argument_type[Value](parse: Callable[[str], Value]) -> Callable[[str], Value]:
     """Lets argparse show our own message for a wrong value."""
 
     def convert(text: str) -> Value:

@@ -3,8 +3,6 @@
 The files are those installed here, so that executors run the very versions that the driver does.
 """
 
-from __future__ import annotations
-
 import argparse
 import compileall
 import platform

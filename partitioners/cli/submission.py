@@ -1,7 +1,5 @@
 """The options that `tera` hands to Spark."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import re

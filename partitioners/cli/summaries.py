@@ -1,7 +1,5 @@
 """The lines that jobs print for people."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

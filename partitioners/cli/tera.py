@@ -1,7 +1,5 @@
 """The `tera` command: runs a program of jobs/, and takes the part of spark-submit."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import pkgutil

@@ -1,7 +1,5 @@
 """Repartitions files with the block engine, which leaves each partition in input order at no cost."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, cast

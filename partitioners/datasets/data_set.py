@@ -1,7 +1,5 @@
 """DataStage's Data Set: a folder that gives back the partitions that were written, each in its order."""
 
-from __future__ import annotations
-
 import os
 from typing import Literal
 

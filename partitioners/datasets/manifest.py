@@ -1,7 +1,5 @@
 """The file that describes a data set: a folder in which file i holds partition i."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import asdict, dataclass
 from typing import Any

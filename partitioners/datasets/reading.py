@@ -3,8 +3,6 @@
 Spark packs files into partitions largest first, so a frame's own order is not that of its files.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from urllib.parse import unquote, urlsplit

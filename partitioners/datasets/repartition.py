@@ -1,7 +1,5 @@
 """Applies a strategy to files, and writes a data set whose partitions keep the input's order."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """What both routes of `tera repartition` take and give."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

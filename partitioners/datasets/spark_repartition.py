@@ -1,7 +1,5 @@
 """Repartitions through Spark SQL what the block engine does not read."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from pyspark.sql import DataFrame

@@ -1,7 +1,5 @@
 """Writes a DataFrame so that file i holds partition i. Spark alone would skip the empty ones."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor

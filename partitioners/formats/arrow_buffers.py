@@ -1,7 +1,5 @@
 """Arrow arrays and NumPy arrays over the same memory."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

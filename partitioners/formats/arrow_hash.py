@@ -1,7 +1,5 @@
 """A 64-bit hash of every row of a table, which depends on values and not on how Arrow holds them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Rows held as an Arrow record batch, and shuffled in Arrow's own wire format."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property

@@ -1,12 +1,10 @@
 """What a kind of file supplies to the sort engine. No format imports Spark."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, BinaryIO, Generic, TypeVar
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +18,6 @@ from partitioners.units import MIB
 _LONGEST_SAMPLED_KEY = 2048
 
 # Some rows in memory, such as a matrix or an Arrow table. `len` counts them.
-Rows = TypeVar("Rows", bound=Any)
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Batch(Generic[Rows]):
+class Batch[Rows: Any]:
     rows: Rows
     progress: float  # about how much of the piece is read once these rows are: never falls, and at most 1
     skipped: int = 0  # empty rows that were left out
@@ -51,7 +48,7 @@ class Sample:
     nbytes: NDArray[np.float64]  # and how many bytes
 
 
-class Format(ABC, Generic[Rows]):
+class Format[Rows: Any](ABC):
     """A picklable description of some files and their sort key.
 
     Bad data raises `DataError` in `pieces`, `read` or `sample`, where the file is known, and nowhere else.
@@ -144,7 +141,7 @@ def draw_sample(
     keys: Keys, sizes: Indices, count: int, start: float, end: float, random: np.random.Generator
 ) -> Sample:
     """Samples rows that lie between two marks of progress, half by row and half by byte, to see the large ones."""
-    chances = np.minimum(1.0, (count / 2) * (1 / len(keys) + sizes / max(1, sizes.sum())))
+    chances = np.minimum(1.0, (count / 2) * (1 / len(keys) + sizes / max(1, int(sizes.sum()))))
     if count >= len(keys):
         chosen, chances = np.arange(len(keys)), np.ones(len(keys))
     else:

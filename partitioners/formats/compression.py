@@ -1,7 +1,5 @@
 """Opens text files that their names say are compressed, as Hadoop does."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """CSV and TSV. Rows come out byte for byte as they went in, under the header, and only keys are ever parsed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
@@ -122,7 +120,7 @@ class CsvFormat(TextFormat):
         nbytes = int(ends[-1]) if len(ends) else 0
         empty = self._empty_rows(data, starts, ends, widths)
         if empty:
-            starts, ends, lasts = (np.delete(values, empty) for values in (starts, ends, lasts))
+            starts, ends, lasts = np.delete(starts, empty), np.delete(ends, empty), np.delete(lasts, empty)
         fields = []
         for column in self._columns:
             own = lasts - (len(self.dialect.columns) - 1 - column)

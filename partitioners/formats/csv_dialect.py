@@ -4,8 +4,6 @@ Below the header, a row that holds nothing but separators and blanks is no data,
 fields as the header.
 """
 
-from __future__ import annotations
-
 import csv
 import io
 import re

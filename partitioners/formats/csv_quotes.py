@@ -5,8 +5,6 @@ its field. So a run of an even number of quotes changes nothing. An odd run afte
 whatever came before, and an odd run that starts a field and has other text after it leaves us inside.
 """
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from functools import cached_property

@@ -5,8 +5,6 @@ descending order. Numbers are big-endian with the sign bit flipped. Strings end 
 01 as 01 01 and 01 02, so that a string sorts before its extensions whatever follows it.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

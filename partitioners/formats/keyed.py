@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from partitioners.formats import arrow_buffers as buffers
-from partitioners.formats.base import Format, Rows
+from partitioners.formats.base import Format
 from partitioners.formats.key_codec import KeyCodec, as_keys, nearest
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _PAST_EVERY_KEY = b"\xff" * 256
 
 
-class KeyedFormat(Format[Rows]):
+class KeyedFormat[Rows](Format[Rows]):
     guesses_types = False  # whether only reading every row proves the keys' types
 
     @property

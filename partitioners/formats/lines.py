@@ -1,7 +1,5 @@
 """Lines of text, ordered as `LC_ALL=C sort -s` orders them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace

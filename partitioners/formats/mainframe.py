@@ -1,7 +1,5 @@
 """Fixed-width records with keys of bytes, signed binary, and packed or zoned decimal, as mainframe extracts have."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """ORC tables. A piece counts in stripes."""
 
-from __future__ import annotations
-
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -47,8 +45,6 @@ class OrcFormat(TableFormat):
     write_nbytes = 4 * MIB
 
     def __init__(self, files: Sequence[InputFile], keys: Sequence[Key], compression: str, is_utc: bool) -> None:
-        if not hasattr(orc.ORCFile, "iter_batches"):
-            raise NeedsSpark("pyarrow before version 27 cannot read ORC a little at a time")
         model = choose_model(files, _shape)
         with open_orc(model) as reader:
             self._in_files, rows = reader.schema, reader.nrows

@@ -1,7 +1,5 @@
 """The columns that Spark sees in an ORC file, and the values that Arrow would copy differently."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from datetime import date
 

@@ -1,7 +1,5 @@
 """Parquet tables. A piece counts in row groups."""
 
-from __future__ import annotations
-
 import io
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """A Parquet file's footer, and the columns that Spark sees in it."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass

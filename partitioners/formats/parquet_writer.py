@@ -1,7 +1,5 @@
 """Writes sorted rows as Parquet that says how it is sorted and that readers can skip through."""
 
-from __future__ import annotations
-
 import base64
 import json
 from collections.abc import Callable, Iterator, Sequence

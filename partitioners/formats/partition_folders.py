@@ -1,7 +1,5 @@
 """The columns that Hive-style folders such as `day=2024-01-31/` stand for, typed as Spark types them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from datetime import date

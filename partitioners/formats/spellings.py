@@ -3,13 +3,11 @@
 Whatever has just one reading is accepted. Whatever has two is refused, with the option that settles it.
 """
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta, timezone
+from datetime import UTC, datetime, time, timedelta, timezone
 from decimal import Decimal
 
 _SIGNS = re.compile(r"(?P<before>[+-]?)(?P<body>.*?)(?P<after>-?)", re.DOTALL)
@@ -101,8 +99,8 @@ class Spelling:
             moment = datetime.strptime(text, self.date_format) if self.date_format else _unambiguous_moment(text)
             if moment is not None:
                 is_zoned = moment.tzinfo and kind == "timestamp"
-                return (moment.astimezone(timezone.utc) if is_zoned else moment).replace(tzinfo=None)
-        except (ValueError, OverflowError):
+                return (moment.astimezone(UTC) if is_zoned else moment).replace(tzinfo=None)
+        except ValueError, OverflowError:
             if self.date_format:
                 raise Misspelled(f"does not fit --date-format {self.date_format}. Correct one of them") from None
         if re.match(r"\d\d?[-/.]\d\d?[-/.]\d\d", text):

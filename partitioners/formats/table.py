@@ -1,7 +1,5 @@
 """What Parquet and ORC share: typed columns that can be read apart, and more columns from partition folders."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 
@@ -128,7 +126,7 @@ def completed(rows: pa.RecordBatch, constants: Sequence[pa.Scalar], schema: pa.S
     if not constants and rows.schema == schema:
         return rows
     arrays = [*rows.columns, *(pa.repeat(value, len(rows)) for value in constants)]
-    return pa.RecordBatch.from_arrays(list(map(_as_type, arrays, schema.types)), schema=schema)
+    return pa.RecordBatch.from_arrays(list(map(_as_type, arrays, schema.types, strict=True)), schema=schema)
 
 
 def _as_type(column: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -1,7 +1,5 @@
 """What Parquet's and ORC's footers share: finding a key among the columns, retyping them, and naming a damaged file."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 

@@ -3,8 +3,6 @@
 A piece owns the rows that start in it. Its key is parsed once, and travels beside the row.
 """
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -117,7 +115,7 @@ class TextFormat(ArrowFormat):
         try:
             scan = self._checked_scan(data, len(data), is_last=True)
             rows = self.rows_of(data, scan)
-        except (BadRow, NeedsSpark):
+        except BadRow, NeedsSpark:
             return None
         edges = np.cumsum([0, *map(len, texts)])
         cuts = np.searchsorted(scan.starts, edges)

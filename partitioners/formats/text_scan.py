@@ -1,7 +1,5 @@
 """What finding the rows in some text gives."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Reads fields of text as values of a key's stated type."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from decimal import Context, Decimal
 
@@ -109,7 +107,7 @@ def _exact(text: pa.Array, nearest: pa.Array) -> pa.Array:
         differs = pc.not_equal(some, buffers.take(nearest, rows).cast(pa.string()))
         needs_care = pc.and_(pc.or_(is_long, buffers.from_mask(is_extreme[rows])), differs).fill_null(False)
         rows = rows[buffers.to_mask(needs_care)]
-        rest[rows] = list(map(_rest, rows.tolist(), buffers.take(text, rows).to_pylist()))
+        rest[rows] = list(map(_rest, rows.tolist(), buffers.take(text, rows).to_pylist(), strict=False))
     parts = [nearest, buffers.from_numpy(rest)]
     return pa.StructArray.from_arrays(
         parts, fields=list(EXACT_NUMBER), mask=nearest.is_null() if nearest.null_count else None

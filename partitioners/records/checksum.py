@@ -1,7 +1,5 @@
 """The sum of every record's CRC-32, as gensort, valsort and Hadoop's teravalidate print it."""
 
-from __future__ import annotations
-
 import zlib
 from functools import cache
 

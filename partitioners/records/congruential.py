@@ -1,7 +1,5 @@
 """The random numbers behind the records: linear congruential generators that can start at any step."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import lru_cache
 

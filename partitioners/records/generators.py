@@ -1,7 +1,5 @@
 """The six record formats. A row depends on its number alone, so any task can start anywhere."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Callable, Iterator
 from functools import cache

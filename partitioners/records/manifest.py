@@ -1,7 +1,5 @@
 """`_manifest.json`: how many records some files held when they were generated, and their checksum."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass

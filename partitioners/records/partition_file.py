@@ -1,7 +1,5 @@
 """`_partition.lst`: the boundaries of a sort, in Hadoop's layouts."""
 
-from __future__ import annotations
-
 import hashlib
 import struct
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """How evenly rows lie over partitions. It imports no Spark, so that pictures and programs can use it anywhere."""
 
-from __future__ import annotations
-
 import html
 from dataclasses import dataclass
 from typing import Any

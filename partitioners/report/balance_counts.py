@@ -1,7 +1,5 @@
 """Measures the balance of a DataFrame or an RDD, or predicts it for a strategy."""
 
-from __future__ import annotations
-
 import heapq
 import logging
 from collections import Counter
@@ -20,7 +18,7 @@ from partitioners.key_spec import Key, KeyLike, to_keys
 from partitioners.report.balance import Balance, HeavyKey
 from partitioners.sampling import DEFAULT_SEED, FEWEST_SAMPLE_KEYS
 from partitioners.strategies import batches
-from partitioners.strategies.base import Data, Strategy, check_data, checked_seed
+from partitioners.strategies.base import Strategy, check_data, checked_seed
 from partitioners.strategies.columns import resolve
 from partitioners.strategies.frame_order import partition_count
 from partitioners.strategies.keyed import Hash
@@ -33,7 +31,7 @@ HEAVIEST = 10
 _log = logging.getLogger("partitioners")
 
 
-def balance(data: Data, *keys: KeyLike, heaviest: int = HEAVIEST) -> Balance:
+def balance[Data: (DataFrame, RDD[Any])](data: Data, *keys: KeyLike, heaviest: int = HEAVIEST) -> Balance:
     """Counts the rows in each partition, in one job. With keys, a second job finds those with the most rows."""
     check_data(data)
     specs = to_keys(keys)
@@ -41,7 +39,9 @@ def balance(data: Data, *keys: KeyLike, heaviest: int = HEAVIEST) -> Balance:
     return Balance(tuple(_partition_rows(data)), tuple(map(str, specs)), found)
 
 
-def predict_balance(data: Data, strategy: Strategy, *, heaviest: int = HEAVIEST, seed: int = DEFAULT_SEED) -> Balance:
+def predict_balance[Data: (DataFrame, RDD[Any])](
+    data: Data, strategy: Strategy, *, heaviest: int = HEAVIEST, seed: int = DEFAULT_SEED
+) -> Balance:
     """The balance that a strategy would give, from a count and a sample. The data is not shuffled.
 
     Its warnings, of a key with too few values or of a heavy one, are logged too.
@@ -89,7 +89,9 @@ def predict_balance(data: Data, strategy: Strategy, *, heaviest: int = HEAVIEST,
     return prediction
 
 
-def heaviest_keys(data: Data, keys: Sequence[Key], count: int = HEAVIEST) -> tuple[HeavyKey, ...]:
+def heaviest_keys[Data: (DataFrame, RDD[Any])](
+    data: Data, keys: Sequence[Key], count: int = HEAVIEST
+) -> tuple[HeavyKey, ...]:
     """Exact. Keys that ignore case are shown in lower case."""
     if isinstance(data, RDD):
         specs = rdd_keys(keys)

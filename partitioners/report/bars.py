@@ -1,7 +1,5 @@
 """Rows per partition as bars, for a terminal and for a notebook."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -71,7 +69,9 @@ def text_bars(charts: Mapping[str, Sequence[int]]) -> str:
 
 def _abreast(columns: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, lines), default=0) for lines in columns]
-    return "\n".join(_GAP.join(map(str.ljust, cells, widths)).rstrip() for cells in zip_longest(*columns, fillvalue=""))
+    return "\n".join(
+        _GAP.join(map(str.ljust, cells, widths, strict=False)).rstrip() for cells in zip_longest(*columns, fillvalue="")
+    )
 
 
 def html_bar(share: float) -> str:

@@ -1,7 +1,5 @@
 """The page's charts, as SVG to put inside HTML. No text of the user's reaches them."""
 
-from __future__ import annotations
-
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,16 +1,18 @@
 """Several strategies side by side on one data set."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from html import escape
+from typing import Any
+
+from pyspark import RDD
+from pyspark.sql import DataFrame
 
 from partitioners.errors import UsageError
 from partitioners.report.balance import Balance
 from partitioners.report.balance_counts import predict_balance
 from partitioners.report.bars import html_bars, printable, text_bars
 from partitioners.sampling import DEFAULT_SEED
-from partitioners.strategies.base import Data, Strategy
+from partitioners.strategies.base import Strategy
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,9 @@ class Comparison:
         return f'{html_bars(self._charts)}<pre style="white-space:pre-wrap">{findings}</pre>'
 
 
-def compare_balance(data: Data, *strategies: Strategy, seed: int = DEFAULT_SEED) -> Comparison:
+def compare_balance[Data: (DataFrame, RDD[Any])](
+    data: Data, *strategies: Strategy, seed: int = DEFAULT_SEED
+) -> Comparison:
     """`predict_balance` for each strategy, drawn on one scale. Each reads the data, so cache a costly source."""
     if not strategies:
         raise UsageError("compare_balance needs strategies after the data, such as Hash(8, 'zip'), RoundRobin(8).")

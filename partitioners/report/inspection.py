@@ -1,7 +1,5 @@
 """What `tera inspect` says of an output folder or of saved boundaries. It reads no rows."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor

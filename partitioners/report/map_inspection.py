@@ -1,7 +1,5 @@
 """Describes saved boundaries: a partition file, or a range map with named keys."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The page that `--report` writes: one file, with no script and nothing to fetch."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
 from typing import Any

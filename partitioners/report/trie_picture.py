@@ -1,7 +1,5 @@
 """A range partitioner's trie as lines of text, and the way of one key through it."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A block is the rows that one batch of a map task has for one partition."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Where a sort cuts its partitions, and how a sample decides that."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The map side: reads a split, and cuts it into blocks by partition."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -45,7 +43,7 @@ class Mapper:
         sequence = 0
         for rows, origin in self._batches(split, tally):
             tally.add(self.form, rows)
-            counts = np.array([len(rows)])
+            counts: Indices = np.array([len(rows)])
             if self.placement and self.plan.partitions > 1:
                 partitions = self.placement.place(self.form, rows, origin)
                 if partitions.min() < partitions.max():

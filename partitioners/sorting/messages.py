@@ -1,7 +1,5 @@
 """A block as it crosses Spark's shuffle: its header, its content, compressed where that pays, and a checksum."""
 
-from __future__ import annotations
-
 import struct
 
 import numpy as np

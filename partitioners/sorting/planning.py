@@ -1,19 +1,15 @@
 """Chooses splits, partitions and buffer sizes from the input's size, the cores and the memory."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 from partitioners.formats.base import Format, Piece
 from partitioners.spark.resources import Resources
 from partitioners.storage.listing import InputFile, blaming_changes
 from partitioners.units import GIB, MIB, MOST_PARTITIONS, check_partitions, format_size
-
-Item = TypeVar("Item")
 
 ROW_OVERHEAD_NBYTES = 48  # the sort kernel's arrays
 _INTERPRETER_NBYTES = 128 * MIB  # Python, PySpark, NumPy and Arrow before any data
@@ -82,7 +78,7 @@ def task_count(nbytes: int, slots: int, task_nbytes: int) -> int:
     )
 
 
-def in_shares(items: Sequence[Item], most: int) -> list[Sequence[Item]]:
+def in_shares[Item](items: Sequence[Item], most: int) -> list[Sequence[Item]]:
     """At most so many stretches of about one length, in order."""
     step = max(1, -(-len(items) // most))
     return [items[start : start + step] for start in range(0, len(items), step)]

@@ -1,7 +1,5 @@
 """Reads a task's pieces, from files that are as they were listed until their last rows are read."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import repeat

@@ -1,7 +1,5 @@
 """The reduce side: writes one partition's blocks, sorted or in input order, into one file."""
 
-from __future__ import annotations
-
 import resource
 import sys
 import time

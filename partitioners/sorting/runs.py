@@ -1,7 +1,5 @@
 """Sorts blocks of any total size within a memory budget: in one run if they fit, else by spilling and merging."""
 
-from __future__ import annotations
-
 import tempfile
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence

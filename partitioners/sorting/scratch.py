@@ -1,7 +1,5 @@
 """Holds the blocks of a sort on one machine, between its map and reduce tasks."""
 
-from __future__ import annotations
-
 import errno
 import os
 import re

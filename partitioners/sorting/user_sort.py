@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from partitioners.errors import UsageError
 from partitioners.formats.spark_rules import NeedsSpark
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from partitioners.range_map import RangeMap
     from partitioners.spark.session import Session
 
-Result = TypeVar("Result")
 Say = Callable[[str], object]
 
 
@@ -171,7 +170,9 @@ def as_written(description: Description) -> Description:
     return replace(description, format=kind, header_line=description.header_line and 1)
 
 
-def either_route(with_blocks: Callable[[], Result], with_spark: Callable[[], Result], say: Say) -> tuple[Result, str]:
+def either_route[Result](
+    with_blocks: Callable[[], Result], with_spark: Callable[[], Result], say: Say
+) -> tuple[Result, str]:
     try:
         return with_blocks(), "blocks"
     except NeedsSpark as reason:

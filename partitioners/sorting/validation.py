@@ -126,7 +126,7 @@ def _summarize_rows(form: Format[Any], rows: Any, ordered: bool) -> Summary:
     keys = form.keys(rows)
     signs = compare_neighbours(keys)
     falls = np.flatnonzero(signs < 0)
-    first = (int(falls[0]) + 1, keys[falls[0]], keys[falls[0] + 1]) if len(falls) else None
+    first = next(((row + 1, keys[row], keys[row + 1]) for row in falls[:1].tolist()), None)
     duplicates = int(np.count_nonzero(signs == 0))
     return Summary(len(rows), form.checksum(rows), duplicates, len(falls), keys[0], keys[len(keys) - 1], first)
 

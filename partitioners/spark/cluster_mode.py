@@ -1,7 +1,5 @@
 """Runs a job's driver on YARN, and brings what it printed back to whoever submitted it."""
 
-from __future__ import annotations
-
 import atexit
 import io
 import json

@@ -1,7 +1,5 @@
 """PySpark's worker daemon, started so that the first task waits less. For `spark.python.daemon.module`."""
 
-from __future__ import annotations
-
 import runpy
 import sys
 from importlib import import_module

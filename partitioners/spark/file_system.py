@@ -75,7 +75,7 @@ class JvmStorage:
     def stat(self, path: str) -> Entry | None:
         try:
             return _entry(self._call("getFileStatus", path))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
     def children(self, path: str) -> list[Entry]:

@@ -1,6 +1,4 @@
-"""Every use of a private PySpark name, tested on Spark 3.5 and 4."""
-
-from __future__ import annotations
+"""Every use of a private PySpark name, tested on Spark 4.1 and the latest."""
 
 import json
 import threading

@@ -1,7 +1,5 @@
 """Starts and stops the Spark application of a program."""
 
-from __future__ import annotations
-
 import io
 import os
 import re

@@ -1,7 +1,5 @@
 """How many tasks run at once, and how much memory each Python worker may use."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from contextlib import suppress

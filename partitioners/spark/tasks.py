@@ -1,7 +1,5 @@
 """What surrounds our code in a Python worker, and how its errors get back to the driver."""
 
-from __future__ import annotations
-
 import ctypes
 import gc
 import json

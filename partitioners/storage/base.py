@@ -1,7 +1,5 @@
 """The storage protocol, and a path that knows its storage."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass

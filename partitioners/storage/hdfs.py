@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, BinaryIO, TypeVar, cast
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 from partitioners.errors import UsageError
 from partitioners.storage.base import Entry
@@ -31,7 +31,6 @@ from partitioners.storage.webhdfs import WebHdfsStorage
 if TYPE_CHECKING:
     from hdfs_native import Client, FileReader, FileStatus, FileWriter
 
-T = TypeVar("T")
 
 _HEARTBEAT_SECONDS = 3  # HDFS's default
 _REPORT_SECONDS = 0.02  # for a DataNode to tell the NameNode of a block
@@ -66,7 +65,7 @@ class HdfsStorage:
     def stat(self, path: str) -> Entry | None:
         try:
             return _entry(self._call(path, lambda client: client.get_file_info(path)))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
     def children(self, path: str) -> list[Entry]:
@@ -107,10 +106,10 @@ class HdfsStorage:
         with suppress(NotADirectoryError):
             self._call(path, lambda client: client.delete(path, recursive))
 
-    def _call(self, path: str, action: Callable[[Client], T]) -> T:
+    def _call[T](self, path: str, action: Callable[[Client], T]) -> T:
         return self.patience.retry(lambda: self._call_once(path, action))
 
-    def _call_once(self, path: str, action: Callable[[Client], T]) -> T:
+    def _call_once[T](self, path: str, action: Callable[[Client], T]) -> T:
         with translated_errors(self.uri(path), self.settings.login):
             client = self.settings.connect()
             try:

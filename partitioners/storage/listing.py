@@ -1,7 +1,5 @@
 """Finds the files that an input path stands for."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Files on this machine, or on a mount that every node shares."""
 
-from __future__ import annotations
-
 import errno
 import os
 import shutil
@@ -26,7 +24,7 @@ class LocalStorage:
     def stat(self, path: str) -> Entry | None:
         try:
             return _entry(path)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
     def children(self, path: str) -> list[Entry]:

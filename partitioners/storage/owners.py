@@ -1,7 +1,5 @@
 """Tells whether the job that made a working folder is still alive."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import threading

@@ -4,8 +4,6 @@ A job works in `.NAME.tera/<its own folder>/`, beside the output. It publishes w
 that folder, and the new one out of it. Whoever finds the folder of a dead job undoes a half-made swap first.
 """
 
-from __future__ import annotations
-
 import os
 import random
 import time

@@ -1,7 +1,5 @@
 """Reads that take all that was asked for, from streams that may give less at a time."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from partitioners.errors import DataError

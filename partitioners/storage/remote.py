@@ -1,7 +1,5 @@
 """What the clients of a Hadoop cluster share: who they are, their errors, and how long they wait."""
 
-from __future__ import annotations
-
 import atexit
 import errno
 import threading
@@ -9,12 +7,9 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from partitioners.errors import UsageError
 from partitioners.units import parse_size
-
-T = TypeVar("T")
 
 _THREAD_NAME = "partitioners-storage"
 _EXIT_SECONDS = 5
@@ -107,7 +102,7 @@ class Patience:
         tries = int(hadoop.get("dfs.client.failover.max.attempts", "15")) if namenodes > 1 else 0
         return cls(milliseconds / 1000, max(8, tries + 1))
 
-    def retry(self, action: Callable[[], T]) -> T:
+    def retry[T](self, action: Callable[[], T]) -> T:
         silences = 0
         for number in range(self.tries - 1):
             try:
@@ -120,7 +115,7 @@ class Patience:
         return action()
 
 
-def in_background(action: Callable[[], T]) -> Future[T]:
+def in_background[T](action: Callable[[], T]) -> Future[T]:
     """Unlike a pool's, this thread cannot keep the process alive if the action never returns."""
     future: Future[T] = Future()
 
@@ -147,7 +142,7 @@ def silence(seconds: float, uri: str) -> TimeoutError:
     return TimeoutError(errno.ETIMEDOUT, f"No answer in {seconds:g} s (see dfs.client.socket-timeout)", uri)
 
 
-def within(seconds: float, uri: str, action: Callable[[], T]) -> T:
+def within[T](seconds: float, uri: str, action: Callable[[], T]) -> T:
     """Puts a time limit on a call that has none. After a `TimeoutError` the call may still take effect."""
     future = in_background(action)
     if not wait([future], seconds).done:
@@ -164,7 +159,7 @@ def rename_once(patience: Patience, rename: Callable[[], object], has_happened: 
         tries += 1
         try:
             rename()
-        except (FileNotFoundError, FileExistsError):
+        except FileNotFoundError, FileExistsError:
             if tries == 1 or not has_happened():
                 raise
 

@@ -1,7 +1,5 @@
 """Picks the storage for a path by its scheme."""
 
-from __future__ import annotations
-
 import getpass
 import os
 import posixpath

@@ -1,7 +1,5 @@
 """File objects over a remote file system's ranged reads and streamed writes."""
 
-from __future__ import annotations
-
 import errno
 import io
 import os

@@ -45,7 +45,7 @@ class WebHdfsStorage:
     def stat(self, path: str) -> Entry | None:
         try:
             return _entry(path, self._ask("get_file_status", path).json()["FileStatus"])
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
     def children(self, path: str) -> list[Entry]:

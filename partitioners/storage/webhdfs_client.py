@@ -1,7 +1,5 @@
 """The `hdfs` package's client, with the parameters and the errors that the storage protocol needs."""
 
-from __future__ import annotations
-
 import errno
 import functools
 import os
@@ -77,7 +75,7 @@ class WebClient(hdfs.Client):
         try:
             with self._translated_errors(path):
                 yield url
-        except (ConnectionError, TimeoutError):
+        except ConnectionError, TimeoutError:
             with suppress(socket.gaierror):
                 self._failed_datanode = socket.gethostbyname(urlsplit(url).hostname or "")
             raise
@@ -100,7 +98,7 @@ class WebClient(hdfs.Client):
             message = _TOKEN.sub("", str(error.message or ""))
             is_refusal = message.startswith("Authentication failure")
             failure = hadoop_error("SecurityException" if is_refusal else error.exception or "", message, uri)
-        except (requests.Timeout, urllib3.exceptions.TimeoutError):
+        except requests.Timeout, urllib3.exceptions.TimeoutError:
             failure = silence(self._seconds, uri)
         except requests.exceptions.SSLError as error:
             reason = _TOKEN.sub("", str(error))

@@ -1,7 +1,5 @@
 """The auto strategy: picks a method for each input link from what the next stage does."""
 
-from __future__ import annotations
-
 import logging
 import re
 from collections.abc import Sequence

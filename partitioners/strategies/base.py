@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from pyspark import RDD
 from pyspark.sql import DataFrame
@@ -22,20 +22,13 @@ if TYPE_CHECKING:
 
     from partitioners.keys import Indices
 
-Data = TypeVar("Data", DataFrame, RDD[Any])
-
-
-def is_frame(data: object) -> bool:
-    # Spark 3.5's Connect frames share no class with the others.
-    return hasattr(type(data), "sortWithinPartitions")
-
 
 def check_data(data: object) -> None:
     if isinstance(data, RDD):
         return
-    if not is_frame(data):
+    if not isinstance(data, DataFrame):
         raise UsageError(f"This step takes a Spark DataFrame or an RDD, not a {type(data).__name__}.")
-    if getattr(data, "isStreaming", False):
+    if data.isStreaming:
         raise UsageError(
             "A streaming DataFrame has no fixed partitions. Apply this step to each batch, in foreachBatch."
         )
@@ -65,7 +58,7 @@ class Strategy(ABC):
     keys: tuple[Key, ...] = ()
     by_position = False  # whether a row's partition depends on where the row stands
 
-    def __call__(self, data: Data) -> Data:
+    def __call__[Data: (DataFrame, RDD[Any])](self, data: Data) -> Data:
         check_data(data)
         return self.on_rdd(data) if isinstance(data, RDD) else self.on_frame(data)
 

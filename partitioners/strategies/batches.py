@@ -1,7 +1,5 @@
 """An RDD's elements in batches of a bounded size, and a place to keep them."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import tempfile
@@ -22,7 +20,7 @@ _LEAST_ROW_NBYTES = 16
 def pack(rows: list[Any]) -> bytes:
     try:
         return pickle.dumps(rows, pickle.HIGHEST_PROTOCOL)
-    except (pickle.PicklingError, AttributeError, TypeError):
+    except pickle.PicklingError, AttributeError, TypeError:
         return cloudpickle.dumps(rows)  # such as classes of the user's script, which a worker cannot import
 
 

@@ -4,17 +4,16 @@ Each is an iterator that runs Spark jobs as it is read. The driver holds one par
 for `ordered` and `auto`, and of a sort that Spark does for the other two.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import count, repeat
 from operator import itemgetter
 from typing import Any
 
 from pyspark import RDD
+from pyspark.sql import DataFrame
 
 from partitioners.key_spec import KeyLike, to_keys
-from partitioners.strategies.base import Data, check_data
+from partitioners.strategies.base import check_data
 from partitioners.strategies.columns import resolve
 from partitioners.strategies.frame_order import in_own_order, with_position
 from partitioners.strategies.link_sort import sort
@@ -24,19 +23,19 @@ from partitioners.strategies.rdd_shuffle import safe_to_count
 _TURN = f"{POSITION}_in_partition"
 
 
-def collect_ordered(data: Data) -> Iterator[Any]:
+def collect_ordered[Data: (DataFrame, RDD[Any])](data: Data) -> Iterator[Any]:
     """All of partition 0, then all of partition 1, and so on."""
     check_data(data)
     return iter(data.toLocalIterator())
 
 
-def collect_auto(data: Data) -> Iterator[Any]:
+def collect_auto[Data: (DataFrame, RDD[Any])](data: Data) -> Iterator[Any]:
     """In no promised order. It works on the next partition while this one is read, so the driver holds two."""
     check_data(data)
     return iter(data.toLocalIterator(prefetchPartitions=True))
 
 
-def collect_round_robin(data: Data) -> Iterator[Any]:
+def collect_round_robin[Data: (DataFrame, RDD[Any])](data: Data) -> Iterator[Any]:
     """One row from each partition in turn, skipping those that have run out."""
     check_data(data)
     if isinstance(data, RDD):
@@ -46,7 +45,7 @@ def collect_round_robin(data: Data) -> Iterator[Any]:
     return iter(numbered.orderBy(_TURN, POSITION).drop(_TURN, POSITION).toLocalIterator())
 
 
-def collect_sort_merge(data: Data, *keys: KeyLike) -> Iterator[Any]:
+def collect_sort_merge[Data: (DataFrame, RDD[Any])](data: Data, *keys: KeyLike) -> Iterator[Any]:
     """In key order, with ties going to the lower partition. Partitions that are not sorted come out sorted too."""
     check_data(data)
     if isinstance(data, RDD):

@@ -1,7 +1,5 @@
 """Finds a key's column in a DataFrame, and refuses keys that cannot work before any task runs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 

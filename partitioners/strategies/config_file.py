@@ -1,7 +1,5 @@
 """Reads the degree of parallelism from DataStage's configuration file, `APT_CONFIG_FILE`."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

@@ -175,7 +175,7 @@ class Db2(Strategy):
             if isinstance(index, str):
                 indices = values_of(Key(index), rows)
             else:
-                indices = list(map(index, *(values_of(key, rows) for key in keys)))
+                indices = list(map(index, *(values_of(key, rows) for key in keys), strict=False))
             try:
                 return list(map(places.__getitem__, indices))
             except KeyError as error:

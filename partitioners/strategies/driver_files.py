@@ -1,7 +1,5 @@
 """Finds the small files that a strategy is made from, such as a range map."""
 
-from __future__ import annotations
-
 import os
 
 from partitioners.spark import internals

@@ -4,8 +4,6 @@ Spark hands over a shuffle's blocks as they arrive. A partition number made from
 in a rerun task, so that some rows were lost and others doubled.
 """
 
-from __future__ import annotations
-
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T

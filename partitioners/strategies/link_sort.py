@@ -1,12 +1,10 @@
 """DataStage's sort on a link, and the total sort that is range partitioning followed by it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from pyspark import RDD
-from pyspark.sql import Window
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from partitioners.errors import UsageError
@@ -14,7 +12,7 @@ from partitioners.key_spec import Key, KeyLike, to_keys
 from partitioners.range_map import RangeMap
 from partitioners.sampling import DEFAULT_SEED
 from partitioners.spark import internals
-from partitioners.strategies.base import Data, Strategy, check_data
+from partitioners.strategies.base import Strategy, check_data
 from partitioners.strategies.columns import HELPER, check_new_names, resolve
 from partitioners.strategies.frame_order import in_own_order, order_lost, with_position
 from partitioners.strategies.keyless import Same
@@ -32,7 +30,7 @@ _MARK_FIRST = "Marking the first row of a key"
 TieBreak = KeyLike | Sequence[KeyLike]
 
 
-def link_sort(
+def link_sort[Data: (DataFrame, RDD[Any])](
     data: Data,
     *keys: KeyLike,
     partitioning: Strategy | None = None,
@@ -82,7 +80,7 @@ def link_sort(
     return ranked.sortWithinPartitions(*order, F.col(ROUTE), *tie_order).drop(ROUTE, _RANK, POSITION)
 
 
-def sort(
+def sort[Data: (DataFrame, RDD[Any])](
     data: Data,
     *keys: KeyLike,
     partitions: int | None = None,

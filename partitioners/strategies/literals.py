@@ -1,7 +1,5 @@
 """Carries key values between Spark SQL and Arrow with nothing lost. No text of the user's gets into the SQL."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import pyarrow as pa

@@ -1,12 +1,10 @@
 """DataStage's Lookup stage, with the reference broadcast where DataStage would copy it to every partition."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import and_
-from typing import Any, Generic, Literal
+from typing import Any, Literal
 
 from pyspark import RDD
 from pyspark.sql import Column, DataFrame, Window
@@ -17,7 +15,7 @@ from partitioners.errors import DataError, UsageError
 from partitioners.key_spec import Key, KeyLike, split_name, to_keys
 from partitioners.spark import internals
 from partitioners.strategies import batches
-from partitioners.strategies.base import Data, check_data
+from partitioners.strategies.base import check_data
 from partitioners.strategies.columns import HELPER, KeyColumn, check_new_names, common_keys, failure, resolve
 from partitioners.strategies.frame_order import in_own_order, with_position
 from partitioners.strategies.plans import ONE_MATCH, POSITION, Order, read_plan
@@ -33,12 +31,12 @@ _NO_FIRST = (
 
 
 @dataclass(frozen=True)
-class Lookup(Generic[Data]):
+class Lookup[Data: (DataFrame, RDD[Any])]:
     rows: Data
     rejects: Data  # the rows with no match, as they came in; empty unless `no_match` is "reject"
 
 
-def lookup(
+def lookup[Data: (DataFrame, RDD[Any])](
     data: Data,
     reference: Data,
     *keys: KeyLike,

@@ -1,7 +1,5 @@
 """The steps that compare each row with the one beside it: remove duplicates, and the key change column."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, compress, pairwise, repeat
@@ -16,7 +14,7 @@ from partitioners.errors import UsageError
 from partitioners.key_spec import Key, KeyLike, to_keys
 from partitioners.spark import internals
 from partitioners.strategies import batches
-from partitioners.strategies.base import Data, check_data
+from partitioners.strategies.base import check_data
 from partitioners.strategies.columns import HELPER, check_new_names, resolve
 from partitioners.strategies.frame_order import in_own_order, order_lost, with_position
 from partitioners.strategies.keyless import Same
@@ -28,7 +26,9 @@ from partitioners.units import MIB
 _KEPT = f"{HELPER}kept"
 
 
-def remove_duplicates(data: Data, *keys: KeyLike, keep: Literal["first", "last"] = "first") -> Data:
+def remove_duplicates[Data: (DataFrame, RDD[Any])](
+    data: Data, *keys: KeyLike, keep: Literal["first", "last"] = "first"
+) -> Data:
     """Of each run of adjacent rows with equal keys in a partition, keeps one. Nulls are equal, and blanks count.
 
     The data must have an order, as from `link_sort`. A DataFrame's rows pass through a shuffle but keep their places.
@@ -44,7 +44,7 @@ def remove_duplicates(data: Data, *keys: KeyLike, keep: Literal["first", "last"]
     return _finished(placed.select("*", differs.alias(_KEPT)).where(_KEPT)).drop(_KEPT)
 
 
-def key_change(data: Data, *keys: KeyLike, name: str = "keyChange") -> Data:
+def key_change[Data: (DataFrame, RDD[Any])](data: Data, *keys: KeyLike, name: str = "keyChange") -> Data:
     """Adds a column that is 1 where a row's keys differ from those before it in its partition, and else 0.
 
     An RDD becomes pairs of an element and that flag. The rest is as with `remove_duplicates`.
@@ -75,7 +75,7 @@ def _changes(keys: Sequence[Key], rows: Iterable[Any]) -> Iterator[tuple[list[An
     previous: object = None
     for batch in batches.cut(rows, MIB // 4):
         found = identities(keys, batch)
-        yield batch, map(ne, found, [previous, *found])
+        yield batch, map(ne, found, [previous, *found], strict=False)
         previous = found[-1]
 
 

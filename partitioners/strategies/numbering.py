@@ -1,21 +1,21 @@
 """DataStage's `@PARTITIONNUM` and `@INROWNUM`, and the surrogate key that is made of them."""
 
-from __future__ import annotations
-
 from itertools import count, repeat
 from numbers import Integral
+from typing import Any
 
 from pyspark import RDD
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from partitioners.errors import UsageError
-from partitioners.strategies.base import Data, check_data
+from partitioners.strategies.base import check_data
 from partitioners.strategies.columns import check_new_names, failure
 from partitioners.strategies.frame_order import ROW_INDEX, in_own_order, required_partition_count
 from partitioners.strategies.rdd_shuffle import safe_to_count
 
 
-def partition_number(data: Data, name: str = "PARTITIONNUM") -> Data:
+def partition_number[Data: (DataFrame, RDD[Any])](data: Data, name: str = "PARTITIONNUM") -> Data:
     """Adds each row's partition, from 0. An RDD becomes pairs of an element and that number."""
     check_data(data)
     if isinstance(data, RDD):
@@ -24,7 +24,7 @@ def partition_number(data: Data, name: str = "PARTITIONNUM") -> Data:
     return data.select("*", F.spark_partition_id().alias(name))
 
 
-def row_number(data: Data, name: str = "INROWNUM") -> Data:
+def row_number[Data: (DataFrame, RDD[Any])](data: Data, name: str = "INROWNUM") -> Data:
     """Adds each row's place in its partition, from 1. An RDD becomes pairs of an element and that number.
 
     A shuffled DataFrame is first sorted by its content, so that a row gets the same number on every run.
@@ -36,7 +36,7 @@ def row_number(data: Data, name: str = "INROWNUM") -> Data:
     return in_own_order(data).select("*", F.expr(f"{ROW_INDEX} + 1").alias(name))
 
 
-def surrogate_key(data: Data, name: str = "surrogate_key", offset: int = 0) -> Data:
+def surrogate_key[Data: (DataFrame, RDD[Any])](data: Data, name: str = "surrogate_key", offset: int = 0) -> Data:
     """Adds `@PARTITIONNUM + @NUMPARTITIONS * (@INROWNUM - 1) + 1 + offset`, as `row_number` would.
 
     Keys are unique, and have no gaps only where partitions are as even as round robin from one source leaves them.

@@ -4,8 +4,6 @@ It reads the text that `explain` prints, since that is there over Spark Connect 
 as a shuffle, which costs a sort and never a row.
 """
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from enum import Enum

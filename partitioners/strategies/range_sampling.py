@@ -1,7 +1,5 @@
 """Samples a DataFrame or an RDD, and picks a range strategy's boundaries from the sample."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -16,7 +14,7 @@ from pyspark.sql import DataFrame
 from partitioners import sampling
 from partitioners.key_spec import Key
 from partitioners.spark import internals
-from partitioners.strategies.base import Data, check_data, checked_rows, checked_seed
+from partitioners.strategies.base import check_data, checked_rows, checked_seed
 from partitioners.strategies.columns import KeyColumn
 from partitioners.strategies.frame_order import in_any_repeatable_order
 from partitioners.strategies.literals import arrow_type
@@ -35,7 +33,9 @@ def sample_rows_for(partitions: int) -> int:
     return min(sampling.sample_size(partitions), max(sampling.FEWEST_SAMPLE_KEYS, _KEYS_PER_PARTITION * partitions))
 
 
-def sample(data: Data, rows: int = sampling.FEWEST_SAMPLE_KEYS, seed: int = sampling.DEFAULT_SEED) -> Data:
+def sample[Data: (DataFrame, RDD[Any])](
+    data: Data, rows: int = sampling.FEWEST_SAMPLE_KEYS, seed: int = sampling.DEFAULT_SEED
+) -> Data:
     """DataStage's Sample stage: about `rows` rows from all over the data, or all of it. Runs a job to count them."""
     check_data(data)
     rows, seed, total = checked_rows(rows), checked_seed(seed), data.count()

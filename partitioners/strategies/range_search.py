@@ -4,8 +4,6 @@ A few boundaries make one tree of conditions. More are array literals, with a co
 that the generated code grows only with the logarithm of their number.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

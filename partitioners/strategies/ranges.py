@@ -1,7 +1,5 @@
 """The range strategy, and DataStage's Write Range Map stage."""
 
-from __future__ import annotations
-
 import datetime
 import os
 from collections.abc import Sequence
@@ -19,7 +17,6 @@ from partitioners.sampling import DEFAULT_SEED
 from partitioners.spark import internals
 from partitioners.storage.publish import Target
 from partitioners.strategies.base import (
-    Data,
     Strategy,
     check_data,
     checked_count,
@@ -103,7 +100,7 @@ class Range(Strategy):
         return search
 
 
-def make_range_map(
+def make_range_map[Data: (DataFrame, RDD[Any])](
     data: Data, partitions: int, *keys: KeyLike, seed: int = DEFAULT_SEED, sample_rows: int | None = None
 ) -> RangeMap:
     """Runs Spark jobs that sample the data, which may be a sample already, and picks boundaries that cut it evenly."""
@@ -122,7 +119,7 @@ def make_range_map(
     return RangeMap(tuple(named), pa.table(arrays, names=[str(key.column) for key in named]), partitions)
 
 
-def write_range_map(
+def write_range_map[Data: (DataFrame, RDD[Any])](
     data: Data,
     path: str | os.PathLike[str],
     partitions: int,

@@ -1,7 +1,5 @@
 """Moves an RDD's elements in blocks, and delivers each partition in source order."""
 
-from __future__ import annotations
-
 import struct
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
@@ -28,7 +26,7 @@ _HELD_NBYTES = 64 * MIB
 def split_by(router: Router) -> Splitter:
     def split(rows: list[Any], source: int, first: int) -> Iterable[tuple[int, bytes]]:
         groups: defaultdict[int, list[Any]] = defaultdict(list)
-        deque(map(list.append, map(groups.__getitem__, router(rows, source, first)), rows), maxlen=0)
+        deque(map(list.append, map(groups.__getitem__, router(rows, source, first)), rows, strict=False), maxlen=0)
         return zip(groups, map(batches.pack, groups.values()), strict=True)
 
     return split

@@ -4,8 +4,6 @@ It is Murmur3 of 32 bits, seeded for each column with the hash so far. Unlike th
 string's last one to three bytes as a word of its own.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Reads a strategy's text form, such as `hash(zip)` or `range(day, amount:desc)`."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 

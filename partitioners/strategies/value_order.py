@@ -89,7 +89,7 @@ def _encoded(keys: Sequence[Key], columns: Columns, types: Sequence[type | None]
     kinds = tuple(pa.type_for_alias(_ARROW_TYPES[kind]) for kind in types if kind)
     try:
         arrays = [pa.array(column, kind) for column, kind in zip(columns, kinds, strict=True)]
-    except (OverflowError, UnicodeEncodeError):
+    except OverflowError, UnicodeEncodeError:
         return None
     # Bytes have no case, though the codec would fold them.
     folds_bytes = any(
@@ -165,7 +165,7 @@ class Boundaries:
             if encoded is not None:
                 return self._trie(encoded).tolist()
         with _comparing(self.keys):
-            if self._natural and all(map(_is_natural, self.keys, columns)):
+            if self._natural and all(map(_is_natural, self.keys, columns, strict=False)):
                 return list(map(partial(bisect_left, self._natural), zip(*columns, strict=True)))
             return list(map(partial(bisect_left, self._sort_keys), sort_keys(self.keys, columns)))
 
@@ -182,7 +182,9 @@ class Boundaries:
 
     @cached_property
     def _natural(self) -> list[tuple[Any, ...]]:
-        ascend = all(map(_is_natural, self.keys, self.columns)) and not any(key.descending for key in self.keys)
+        ascend = all(map(_is_natural, self.keys, self.columns, strict=False)) and not any(
+            key.descending for key in self.keys
+        )
         return list(zip(*self.columns, strict=True)) if ascend else []
 
     @cached_property

@@ -1,7 +1,5 @@
 """The keys of an RDD's elements: their values, equality and hash. Everything works on a batch at a time."""
 
-from __future__ import annotations
-
 import dataclasses
 import datetime
 import math
@@ -42,7 +40,7 @@ def values_of(key: Key, rows: list[Any]) -> list[Any]:
     for part in split_name(key.column):
         try:
             rows = [None if row is None else row[part] for row in rows]
-        except (LookupError, ValueError, TypeError):
+        except LookupError, ValueError, TypeError:
             first = next(row for row in rows if row is not None)
             fields = list(first) if isinstance(first, dict) else getattr(first, "__fields__", None)
             remedy = f"The first has: {', '.join(map(str, fields))}." if fields else "Give the key as a function."
@@ -122,7 +120,7 @@ def _as_number(value: Any) -> Any:
     if isinstance(value, (tuple, list)):
         return tuple(map(_as_number, value))
     if isinstance(value, datetime.datetime):
-        return value - (_EPOCH if value.utcoffset() is None else _EPOCH.replace(tzinfo=datetime.timezone.utc))
+        return value - (_EPOCH if value.utcoffset() is None else _EPOCH.replace(tzinfo=datetime.UTC))
     if isinstance(value, datetime.date):
         return value.toordinal()
     if isinstance(value, datetime.time):

@@ -1,7 +1,5 @@
 """The plan of a TeraSort that is not run."""
 
-from __future__ import annotations
-
 from partitioners.formats.fixed import FixedFormat
 from partitioners.records.partition_file import read_partition_file
 from partitioners.sorting.planning import Plan, cut_pieces, make_plan

@@ -1,7 +1,5 @@
 """Brings rows and keys to the driver in a form that the assertions can compare."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -11,7 +9,7 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from partitioners.key_spec import Key, KeyLike, to_keys
-from partitioners.strategies.base import check_data, is_frame
+from partitioners.strategies.base import check_data
 from partitioners.strategies.columns import resolve
 from partitioners.strategies.frame_order import ROW_BITS
 from partitioners.strategies.value_order import sort_keys
@@ -57,11 +55,11 @@ def _frame_keys(frame: DataFrame, keys: Sequence[Key]) -> list[PlacedKey]:
 
 
 def collected(data: Any) -> Iterable[Any]:
-    return data.collect() if isinstance(data, RDD) or is_frame(data) else data
+    return data.collect() if isinstance(data, RDD | DataFrame) else data
 
 
 def columns_of(data: Any) -> str | None:
-    return ", ".join(f"{name} {kind}" for name, kind in data.dtypes) if is_frame(data) else None
+    return ", ".join(f"{name} {kind}" for name, kind in data.dtypes) if isinstance(data, DataFrame) else None
 
 
 def identity(value: Any) -> Any:

@@ -29,7 +29,7 @@ def living_pid(pid_file: Path, home: Path) -> int | None:
     """Ids are used again, so a process counts only if its command line names the cluster's folder."""
     try:
         pid = int(pid_file.read_text())
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return None
     command = subprocess.run(["ps", "-ww", "-o", "args=", "-p", str(pid)], capture_output=True, text=True).stdout
     return pid if f"{home}/" in command else None

@@ -130,7 +130,7 @@ def test_files_are_placed_as_their_frame_is_and_keep_their_order(spark, tera, tm
     ]
     spark.range(0, 200, 1, 3).selectExpr(*columns).write.save(str(tmp_path / "in"), kind)
     result = tera(tmp_path / "in", by, "--partitions", 5)
-    assert (result["route"] == "spark") == (by == "hash(s)" or (kind == "orc" and pa.__version__ < "27"))
+    assert (result["route"] == "spark") == (by == "hash(s)")
     placed = P.parse_strategy(by, 5)(spark.read.load(str(tmp_path / "in"), kind))
     assert layout(P.read_data_set(spark, tmp_path / "out").select("id"), 5) == list(
         map(sorted, layout(placed.select("id"), 5))

@@ -2,7 +2,7 @@ import json
 import os
 import subprocess
 import sys
-from datetime import date, datetime, timezone
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
@@ -94,7 +94,7 @@ def test_tracing_typed_keys(here, values, partition):
         ("k:ebcdic", "A", "z", "0"),
         ("k", 1.5, "-inf", "nan"),
         ("k", False, "false", "true"),
-        ("k", datetime(2024, 1, 1, 12, tzinfo=timezone.utc), "2024-01-01 13:00:00+01:00", "2024-01-01 12:00:01"),
+        ("k", datetime(2024, 1, 1, 12, tzinfo=UTC), "2024-01-01 13:00:00+01:00", "2024-01-01 12:00:01"),
     ],
 )
 def test_tracing_follows_the_keys_order(here, key, boundary, at_or_before, after):

@@ -2,7 +2,7 @@
 
 import random
 from contextlib import contextmanager
-from datetime import date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -16,9 +16,7 @@ from partitioners.strategies.ranges import Range
 from tests.scalars import SCALARS, as_text
 from tests.sorting.own_files import Jobs, parts
 
-pytestmark = pytest.mark.skipif(not hasattr(orc.ORCFile, "iter_batches"), reason="Spark reads ORC for older pyarrow.")
-
-EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 SECONDS = (-9e9, -2, -1, 0, 0.000001, 1.7e9 + 0.25, 9e9)
 VALUES = SCALARS | {
     pa.date32(): [date(1582, 10, 15), date(1970, 1, 1), date(9999, 12, 31)],
@@ -48,25 +46,25 @@ def ids(folder):
 
 
 @pytest.fixture
-def every_type(sql, jobs, tmp_path):
+def every_type(spark, jobs, tmp_path):
     draw, rows = random.Random(0), 300
     columns = {
         f"c{n}": pa.array(draw.choices([*each, None], k=rows), kind) for n, (kind, each) in enumerate(VALUES.items())
     }
     pq.write_table(pa.table({"id": range(rows), **columns}), tmp_path / "seed.parquet")
     nested = F.when(F.col("id") % 7 > 0, F.struct(F.array("c10", "c10").alias("list"), *columns))
-    frame = sql.read.parquet(str(tmp_path / "seed.parquet"))
+    frame = spark.read.parquet(str(tmp_path / "seed.parquet"))
     frame = frame.select("*", nested.alias("s"), F.create_map("id", F.struct(*columns)).alias("m"))
     frame.write.option("maxRecordsPerFile", 110).orc(str(tmp_path / "in"))
-    return sql.read.orc(str(tmp_path / "in"))
+    return spark.read.orc(str(tmp_path / "in"))
 
 
-def test_every_type_sorts_and_reads_back_as_in_spark(sql, jobs, every_type, tmp_path):
+def test_every_type_sorts_and_reads_back_as_in_spark(spark, jobs, every_type, tmp_path):
     codecs = ["snappy", "zstd", "gzip", "lz4", "none"]
     for first, codec in zip(range(0, len(VALUES), 3), codecs, strict=True):
         names = [f"{'s.' * (n % 2)}c{n}" for n in range(len(VALUES))[first : first + 3]]
         result = jobs.sort(tmp_path / "in", tmp_path / "out", *names, partitions=2, described={"compression": codec})
-        output = sql.read.orc(str(tmp_path / "out"))
+        output = spark.read.orc(str(tmp_path / "out"))
         assert result["route"] == "blocks"
         assert ids(tmp_path / "out") == [row.id for row in every_type.orderBy(*names, "id").select("id").collect()]
         assert (output.schema, as_text(output)) == (every_type.schema, as_text(every_type))
@@ -74,9 +72,9 @@ def test_every_type_sorts_and_reads_back_as_in_spark(sql, jobs, every_type, tmp_
 
 
 @pytest.mark.slow
-def test_statistics_never_make_spark_skip_a_row(sql, jobs, every_type, tmp_path):
+def test_statistics_never_make_spark_skip_a_row(spark, jobs, every_type, tmp_path):
     jobs.sort(tmp_path / "in", tmp_path / "out", "c5", "c12", partitions=40)
-    output = sql.read.orc(str(tmp_path / "out"))
+    output = spark.read.orc(str(tmp_path / "out"))
     for name, kind in every_type.dtypes[1 : len(VALUES) + 1]:
         for text, rows in every_type.groupBy(F.col(name).cast("string")).count().dropna().collect():
             # Spark compares statistics as UTF-16, so it misses U+FFFF beside an emoji in its own files too.
@@ -100,13 +98,13 @@ def test_stripes_of_one_file_go_to_several_pieces_and_ties_keep_their_order(jobs
     assert ids(tmp_path / "out") == np.argsort(numbers, kind="stable").tolist()
 
 
-def test_partitions_with_no_rows_are_valid_files(sql, jobs, tmp_path):
+def test_partitions_with_no_rows_are_valid_files(spark, jobs, tmp_path):
     (tmp_path / "in").mkdir()
     orc.write_table(pa.table({"id": [1], "k": ["a"]}), tmp_path / "in/0.orc")
     orc.write_table(pa.table({"id": [1], "k": ["a"]})[:0], tmp_path / "in/1.orc")
     (tmp_path / "in/2.orc").touch()
     assert jobs.sort(tmp_path / "in", tmp_path / "out", "k", partitions=2)["partition_rows"] == [1, 0]
-    assert sql.read.orc(str(parts(tmp_path / "out")[1])).dtypes == [("id", "bigint"), ("k", "string")]
+    assert spark.read.orc(str(parts(tmp_path / "out")[1])).dtypes == [("id", "bigint"), ("k", "string")]
 
 
 @pytest.mark.parametrize(
@@ -119,13 +117,13 @@ def test_partitions_with_no_rows_are_valid_files(sql, jobs, tmp_path):
         pytest.param("interval 1 day", "UTC", "rare type", marks=pytest.mark.slow),
     ],
 )
-def test_values_that_arrow_would_change_go_through_spark(sql, jobs, tmp_path, value, zone, reason):
-    with jvm_zone(sql, zone):
-        frame = sql.sql(f"SELECT 1 AS id, {value} AS v")
+def test_values_that_arrow_would_change_go_through_spark(spark, jobs, tmp_path, value, zone, reason):
+    with jvm_zone(spark, zone):
+        frame = spark.sql(f"SELECT 1 AS id, {value} AS v")
         frame.write.orc(str(tmp_path / "in"))
         assert jobs.sort(tmp_path / "in", tmp_path / "out", "id", described={"compression": "gzip"})["route"] == "spark"
         assert reason in jobs.notes[0]
-        assert as_text(sql.read.orc(str(tmp_path / "out"))) == as_text(frame)
+        assert as_text(spark.read.orc(str(tmp_path / "out"))) == as_text(frame)
 
 
 @pytest.mark.parametrize("spoil", [lambda data: data[:-20], lambda data: data[:3] + bytes(97) + data[100:]])

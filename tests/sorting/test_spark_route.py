@@ -120,8 +120,6 @@ def test_dates_of_the_legacy_calendar_keep_their_values(spark, jobs, tmp_path):
 
 @pytest.mark.slow
 def test_a_key_with_a_collation_sorts_by_it(spark, jobs, tmp_path):
-    if spark.version < "4":
-        pytest.skip("Collations came with Spark 4.")
     frame = spark.sql("SELECT collate(v, 'UTF8_LCASE') AS k FROM VALUES 'B', 'a', 'b' AS t(v)")
     frame.coalesce(1).write.parquet(str(tmp_path / "in"))
     jobs.sort(tmp_path / "in", tmp_path / "out", "k")

@@ -31,16 +31,16 @@ def spark_order(key):
     return getattr(F.col(key.column), direction)()
 
 
-def check_against_order_by(sql, jobs, folder, kinds, keys, seed):
+def check_against_order_by(spark, jobs, folder, kinds, keys, seed):
     draw, rows = random.Random(seed), 200
     columns = {f"c{n}": pa.array(draw.choices([*SCALARS[kind], None], k=rows), kind) for n, kind in enumerate(kinds)}
     pq.write_table(pa.table({"id": range(rows), **columns}), folder / "seed.parquet")
-    frame = sql.read.parquet(str(folder / "seed.parquet"))
+    frame = spark.read.parquet(str(folder / "seed.parquet"))
     nested = F.when(F.col("id") % 7 > 0, F.struct(F.array("c0", "c0").alias("list"), *columns))
     frame = frame.select("*", nested.alias("s"), F.create_map("id", F.struct(*columns)).alias("m"))
     frame.write.option("maxRecordsPerFile", 90).parquet(str(folder / "in"))
     result = jobs.sort(folder / "in", folder / "out", *keys, partitions=3)
-    source, output = (sql.read.parquet(str(folder / name)) for name in ("in", "out"))
+    source, output = (spark.read.parquet(str(folder / name)) for name in ("in", "out"))
     assert result["route"] == "blocks"
     assert column(folder / "out", "id") == [
         row.id for row in source.orderBy(*map(spark_order, keys), "id").select("id").collect()
@@ -58,42 +58,44 @@ def schemas_and_keys(draw):
 
 
 @pytest.mark.parametrize("examples", [5, pytest.param(60, marks=pytest.mark.slow)])
-def test_random_tables_sort_as_order_by_sorts_them(sql, jobs, tmp_path_factory, examples):
+def test_random_tables_sort_as_order_by_sorts_them(spark, jobs, tmp_path_factory, examples):
     @settings(max_examples=examples, phases=[Phase.generate])
     @given(schemas_and_keys(), st.integers(0, 1000))
     def check(schema_and_keys, seed):
-        check_against_order_by(sql, jobs, tmp_path_factory.mktemp("table"), *schema_and_keys, seed)
+        check_against_order_by(spark, jobs, tmp_path_factory.mktemp("table"), *schema_and_keys, seed)
 
     check()
 
 
 @pytest.mark.parametrize("first", range(0, len(SCALARS), 4))
-def test_every_type_sorts_as_order_by_sorts_it(sql, jobs, tmp_path, first):
+def test_every_type_sorts_as_order_by_sorts_it(spark, jobs, tmp_path, first):
     kinds = list(SCALARS)[first : first + 4]
     keys = [Key(f"c{n}", descending=n % 2 == 0, nulls_first=n < 2) for n in range(len(kinds))]
-    check_against_order_by(sql, jobs, tmp_path, kinds, keys, first)
+    check_against_order_by(spark, jobs, tmp_path, kinds, keys, first)
     assert jobs.faults(tmp_path / "out", tmp_path / "in", *keys) == []
 
 
-def test_partition_folders_keep_the_types_that_spark_gives_them(sql, jobs, tmp_path):
+def test_partition_folders_keep_the_types_that_spark_gives_them(spark, jobs, tmp_path):
     columns = [
         "id",
         "date'2024-01-30' + int(id % 3) AS day",
         "id % 2 * 3000000000 AS n",
         "if(id < 5, 'a:é b', null) AS s",
     ]
-    sql.range(12, numPartitions=1).selectExpr(*columns).write.partitionBy("day", "n", "s").parquet(str(tmp_path / "in"))
+    spark.range(12, numPartitions=1).selectExpr(*columns).write.partitionBy("day", "n", "s").parquet(
+        str(tmp_path / "in")
+    )
     assert jobs.sort(tmp_path / "in", tmp_path / "out", "day:desc", "id", partitions=2)["route"] == "blocks"
-    source, output = (sql.read.parquet(str(tmp_path / name)) for name in ("in", "out"))
+    source, output = (spark.read.parquet(str(tmp_path / name)) for name in ("in", "out"))
     assert output.schema == source.schema
     assert as_text(output) == as_text(source)
     assert column(tmp_path / "out", "id") == [2, 5, 8, 11, 1, 4, 7, 10, 0, 3, 6, 9]
 
 
-def test_statistics_never_make_spark_skip_nan(sql, jobs, tmp_path):
+def test_statistics_never_make_spark_skip_nan(spark, jobs, tmp_path):
     pq.write_table(pa.table({"k": [2.0, math.nan, 1.0], "v": [1.0, 2.0, math.nan]}), tmp_path / "in.parquet")
     jobs.sort(tmp_path / "in.parquet", tmp_path / "out", "k")
-    output = sql.read.parquet(str(tmp_path / "out"))
+    output = spark.read.parquet(str(tmp_path / "out"))
     assert [output.where(f"{name} > 5").count() for name in "kv"] == [1, 1]
     assert pq.read_metadata(parts(tmp_path / "out")[0]).row_group(0).column(0).statistics.max == 2.0
 
@@ -157,14 +159,14 @@ def test_one_range_map_lines_up_outputs_and_unique_keeps_the_first(jobs, tmp_pat
         jobs.sort(tmp_path / "b", tmp_path / "out", f"{key}:desc", described=described, range_map=range_map)
 
 
-def test_the_range_strategy_cuts_by_a_sampled_map_as_the_sort_does(sql, jobs, tmp_path):
+def test_the_range_strategy_cuts_by_a_sampled_map_as_the_sort_does(spark, jobs, tmp_path):
     draw = random.Random(0)
     words, numbers = (draw.choices([*SCALARS[kind], None], k=300) for kind in (pa.string(), pa.float64()))
     pq.write_table(pa.table({"id": range(300), "s": words, "x": numbers}), tmp_path / "in.parquet")
     keys = ("s:nocase:desc", "x:nulls-last")
     range_map = jobs.sample(tmp_path / "in.parquet", tmp_path / "map", *keys, partitions=7)
     jobs.sort(tmp_path / "in.parquet", tmp_path / "out", *keys, range_map=range_map)
-    placed = Range(7, range_map=range_map)(sql.read.parquet(str(tmp_path / "in.parquet")))
+    placed = Range(7, range_map=range_map)(spark.read.parquet(str(tmp_path / "in.parquet")))
     homes = {
         row: index
         for index, part in enumerate(parts(tmp_path / "out"))
@@ -196,10 +198,10 @@ def test_a_bad_field_stops_the_job_and_publishes_nothing(jobs, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
 
 
-def test_no_rows_give_valid_empty_parts(sql, jobs, tmp_path):
+def test_no_rows_give_valid_empty_parts(spark, jobs, tmp_path):
     pq.write_table(pa.table({"k": pa.array([], pa.string())}), tmp_path / "in.parquet")
     assert jobs.sort(tmp_path / "in.parquet", tmp_path / "out", "k", partitions=2)["partition_rows"] == [0, 0]
-    assert sql.read.parquet(str(tmp_path / "out")).dtypes == [("k", "string")]
+    assert spark.read.parquet(str(tmp_path / "out")).dtypes == [("k", "string")]
     assert jobs.faults(tmp_path / "out", tmp_path / "in.parquet", "k") == []
     range_map = jobs.sample(tmp_path / "in.parquet", tmp_path / "map", "k", partitions=3)
     pq.write_table(pa.table({"k": ["z", None]}), tmp_path / "in.parquet")
@@ -228,14 +230,14 @@ def test_a_file_that_vanishes_before_the_sample_is_named_as_such(session, jobs, 
 
 
 @pytest.mark.parametrize("kind", ["parquet", "orc"])
-def test_files_from_before_columns_were_added_have_nulls_for_them(sql, jobs, tmp_path, kind):
+def test_files_from_before_columns_were_added_have_nulls_for_them(spark, jobs, tmp_path, kind):
     added = ["string(id % 2) AS word", "map(id, array(struct(id, 'a'))) AS nested", "timestamp_ntz'2024-01-31' AS at"]
     added = [f"if(id >= 0, {text.replace(' AS', ', null) AS')}" for text in added]
     for day, rows in enumerate([60_000, 5, 6000]):
-        frame = sql.range(day, rows, 3, 1).selectExpr("id", "struct(id, 1) AS s", *added[: 3 * day // 2])
+        frame = spark.range(day, rows, 3, 1).selectExpr("id", "struct(id, 1) AS s", *added[: 3 * day // 2])
         frame.write.save(str(tmp_path / f"in/day={day}"), kind)
     result = jobs.sort(tmp_path / "in", tmp_path / "out", "id:desc", partitions=3)
-    source, output = (sql.read.load(str(tmp_path / name), kind, mergeSchema=True) for name in ("in", "out"))
-    assert result["route"] == "blocks" or (kind == "orc" and pa.__version__ < "27")
+    source, output = (spark.read.load(str(tmp_path / name), kind, mergeSchema=True) for name in ("in", "out"))
+    assert result["route"] == "blocks"
     assert (output.schema, as_text(output)) == (source.schema, as_text(source))
     assert jobs.faults(tmp_path / "out", tmp_path / "in", "id:desc") == []

@@ -2,14 +2,10 @@
 
 import json
 
-import pyspark
-import pytest
 from pyspark import RDD, Row
 from pyspark.sql import functions as F
 
 from partitioners.spark import internals
-
-needs_spark_4 = pytest.mark.skipif(pyspark.__version__ < "4", reason="Spark 3.5 lacks it")
 
 
 def _names(schema):

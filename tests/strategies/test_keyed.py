@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 
 import partitioners as P
 from partitioners.strategies.values import stable_hashes
-from tests.strategies.support import jobs_run, layout, members, needs_spark_4
+from tests.strategies.support import jobs_run, layout, members
 
 
 def test_modulus_worked_examples(form):
@@ -60,7 +60,6 @@ def test_hash_keeps_equal_keys_together(form):
     assert len(homes) == 9 and len({index for _, index in homes}) > 1
 
 
-@needs_spark_4
 def test_hash_follows_a_collation(frames):
     frame = frames.of("word string", list("abcdef"), list("ABCDEF")).select(F.collate("word", "UTF8_LCASE").alias("w"))
     kept = P.link_sort(frame, "w", partitioning=P.Hash(5, "w"), unique=True)
@@ -164,7 +163,7 @@ def test_equal_values_hash_alike():
         [b"a", bytearray(b"a")],
         [Point("a"), Point("a")],
         [colour.RED, colour["RED"]],
-        [datetime.datetime(2020, 1, 1, 2, tzinfo=zone), datetime.datetime(2020, 1, 1, tzinfo=datetime.timezone.utc)],
+        [datetime.datetime(2020, 1, 1, 2, tzinfo=zone), datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC)],
     ]
     assert [len(set(stable_hashes([group]))) for group in groups] == [1] * len(groups)
     with pytest.raises(P.DataError, match="may differ between processes"):

@@ -8,7 +8,6 @@ from pyspark import RDD
 from pyspark.sql import functions as F
 
 import partitioners as P
-from partitioners.strategies.placement import number_that_hashes_to
 from tests.strategies.support import jobs_run, layout, members, shuffles_in, sizes
 
 EVERY_KIND = [P.RoundRobin(5), P.Random(5), P.Entire(5), P.Hash(5, "id"), P.Modulus(5, "id"), P.Range(5, "id")]
@@ -93,12 +92,6 @@ def test_only_a_shuffled_frame_is_sorted_before_it_is_dealt(frames, sc):
     assert "Sort" not in plan(scan) and shuffles_in(P.RoundRobin(3)(scan)) == 1
     assert "Sort" in plan(scan.repartition(2, "id"))
     assert jobs_run(sc, lambda: P.RoundRobin(3)(scan.distinct())) == 0
-
-
-def test_each_constant_hashes_to_its_partition(frames):
-    targets = [*range(300), 65535, 65536, 999_999]
-    frame = frames.of("number int", [number_that_hashes_to(target) for target in targets])
-    assert [row[0] for row in frame.select(F.hash("number")).collect()] == targets
 
 
 @pytest.mark.parametrize("strategy", [*EVERY_KIND, P.Same(), P.Auto(5, "join", "id")], ids=str)

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 import partitioners as P
 from partitioners.key_spec import quote_name
 from partitioners.strategies.columns import directed
-from tests.strategies.support import jobs_run, layout, members, needs_spark_4, rows_of, sizes
+from tests.strategies.support import jobs_run, layout, members, rows_of, sizes
 
 # Each is SQL for values in ascending order.
 ASCENDING = {
@@ -41,7 +41,7 @@ def map_of(*boundaries, key="id", kind=None):
     return P.RangeMap((spec,), pa.table({"key": pa.array(boundaries, kind)}), len(boundaries) + 1)
 
 
-@pytest.mark.parametrize("kind", [*ASCENDING, *(pytest.param(kind, marks=needs_spark_4) for kind in NEWER)])
+@pytest.mark.parametrize("kind", [*ASCENDING, *NEWER])
 def test_each_value_of_each_type_can_be_a_boundary(frames, tmp_path, kind):
     frame = frames.numbers(1, 1).selectExpr(f"posexplode(array(NULL, {(ASCENDING | NEWER)[kind]})) AS (place, key)")
     count = frame.count()

@@ -24,13 +24,15 @@ VALUES = SCALARS | {
 
 
 @pytest.mark.parametrize("rows", [20, 500])
-def test_every_type_hashes_as_in_spark(sql, tmp_path, rows):
+def test_every_type_hashes_as_in_spark(spark, tmp_path, rows):
     columns = [pa.array(draw.choices([*values, None], k=rows + 3), kind)[3:] for kind, values in VALUES.items()]
     names = [f"c{index}" for index in range(len(columns))]
     pq.write_table(pa.table(columns, names=names), tmp_path / "in.parquet")
     text = names[list(VALUES).index(pa.string())]
     hashes = [*map(F.hash, names), F.hash(*names), F.hash(F.lower(text))]
-    *each, together, folded = zip(*sql.read.parquet(str(tmp_path / "in.parquet")).select(hashes).collect(), strict=True)
+    *each, together, folded = zip(
+        *spark.read.parquet(str(tmp_path / "in.parquet")).select(hashes).collect(), strict=True
+    )
     for column, expected in zip(columns, each, strict=True):
         assert tuple(hash_keys([Key("k")], [column]).tolist()) == expected, column.type
     assert tuple(hash_keys(list(map(Key, names)), columns).tolist()) == together

@@ -27,7 +27,7 @@ def compare(left, right):
     if left is None or right is None:
         return (left is not None) - (right is not None)
     if isinstance(left, tuple):
-        return next(filter(None, map(compare, left, right)), 0)
+        return next(filter(None, map(compare, left, right, strict=False)), 0)
     nans = [isinstance(value, float) and math.isnan(value) for value in (left, right)]
     return nans[0] - nans[1] if any(nans) else (left > right) - (left < right)
 

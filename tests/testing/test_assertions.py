@@ -66,8 +66,6 @@ def test_on_the_results_of_real_steps(spark):
 
 
 def test_a_collation_has_its_own_order(spark):
-    if spark.version < "4":
-        pytest.skip("collations came with Spark 4")
     frame = spark.sql("SELECT explode(array('a', 'B', 'c')) AS plain")
     assert_sorted(frame.selectExpr("plain COLLATE UTF8_LCASE AS key"), "key")
     with pytest.raises(AssertionError):
