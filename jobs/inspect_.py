@@ -44,7 +44,7 @@ def run(job: Job, args: argparse.Namespace) -> Outcome:
 
 
 def _inspect(path: Location, args: argparse.Namespace) -> Outcome:
-    from partitioners.report.inspection import inspect_path
+    from partitioners.inspection.outputs import inspect_path
 
     result, lines = inspect_path(path, args.trace, args.hex, args.all)
     return Outcome(result, "\n".join(lines))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from partitioners.cli import file_options, options
 from partitioners.cli.program import Job, Outcome, main
 from partitioners.errors import UsageError
-from partitioners.key_spec import Key
+from partitioners.order.key_spec import Key
 from partitioners.units import MIB
 
 SHUFFLES_BLOCKS = True
@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_without_spark(args: argparse.Namespace) -> None:
-    from partitioners.strategies.text import StrategyText
+    from partitioners.datastage.strategy_text import StrategyText
 
     name = StrategyText.parse(args.by).name
     is_configured = args.config_file is not None or args.pool is not None
@@ -49,12 +49,12 @@ def run_without_spark(args: argparse.Namespace) -> None:
 
 
 def run(job: Job, args: argparse.Namespace) -> Outcome:
-    from partitioners.datasets.repartition import repartition
-    from partitioners.sorting.user_sort import Source
+    from partitioners.datastage.config_file import partitions_from_config
+    from partitioners.datastage.strategy_text import StrategyText
+    from partitioners.files.repartition import repartition
+    from partitioners.files.user_sort import Source
     from partitioners.spark.hadoop import locate_for_spark
-    from partitioners.strategies.config_file import partitions_from_config
     from partitioners.strategies.db2 import DistributionMap
-    from partitioners.strategies.text import StrategyText
 
     session, text, range_map = job.session, StrategyText.parse(args.by), file_options.range_map(job, args)
     keys = text.keys or (range_map.keys if range_map else ())

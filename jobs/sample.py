@@ -6,7 +6,7 @@ import sys
 from partitioners.cli import file_options, options
 from partitioners.cli.program import Job, Outcome, main
 from partitioners.errors import UsageError
-from partitioners.sorting.user_files import Description
+from partitioners.files.description import Description
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +28,7 @@ def run(job: Job, args: argparse.Namespace) -> Outcome:
     elif args.classic:
         raise UsageError("--classic is for TeraSort's records. Leave it out with --key.")
     else:
-        from partitioners.sorting.user_sort import Source, sample_user_files
+        from partitioners.files.user_sort import Source, sample_user_files
         from partitioners.spark.hadoop import locate_for_spark
 
         source = Source(job.session, args.input, described)

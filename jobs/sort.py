@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(job: Job, args: argparse.Namespace) -> Outcome:
-    from partitioners.sorting.user_sort import Source, sort_user_files
+    from partitioners.files.user_sort import Source, sort_user_files
     from partitioners.spark.hadoop import locate_for_spark
 
     context = job.session.context

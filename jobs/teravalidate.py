@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from partitioners.cli import file_options, summaries
 from partitioners.cli.program import Job, Outcome, main
 from partitioners.errors import UsageError
-from partitioners.sorting.user_files import Description
+from partitioners.files.description import Description
 
 if TYPE_CHECKING:
-    from partitioners.sorting.validation import Verdict
+    from partitioners.files.validation import Verdict
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def run(job: Job, args: argparse.Namespace) -> Outcome:
 
 
 def _of_terasort(job: Job, args: argparse.Namespace) -> Verdict:
-    from partitioners.sorting.validation import with_report
+    from partitioners.files.validation import with_report
     from partitioners.terasort.validate import teravalidate
 
     if args.unique or args.range_map is not None:
@@ -44,8 +44,8 @@ def _of_terasort(job: Job, args: argparse.Namespace) -> Verdict:
 
 
 def _of_own_files(job: Job, args: argparse.Namespace) -> Verdict:
-    from partitioners.sorting.user_sort import Source, as_written, validate_user_files
-    from partitioners.sorting.validation import with_report
+    from partitioners.files.user_sort import Source, as_written, validate_user_files
+    from partitioners.files.validation import with_report
 
     described = file_options.description(args)
     source = Source(job.session, args.input, described) if args.input is not None else None

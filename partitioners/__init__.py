@@ -4,26 +4,36 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from partitioners.datasets.data_set import read_data_set as read_data_set
-    from partitioners.datasets.data_set import write_data_set as write_data_set
+    from partitioners.datastage.auto import Auto as Auto
+    from partitioners.datastage.auto import Link as Link
+    from partitioners.datastage.collectors import collect_auto as collect_auto
+    from partitioners.datastage.collectors import collect_ordered as collect_ordered
+    from partitioners.datastage.collectors import collect_round_robin as collect_round_robin
+    from partitioners.datastage.collectors import collect_sort_merge as collect_sort_merge
+    from partitioners.datastage.config_file import partitions_from_config as partitions_from_config
+    from partitioners.datastage.link_sort import link_sort as link_sort
+    from partitioners.datastage.link_sort import sort as sort
+    from partitioners.datastage.lookup import lookup as lookup
+    from partitioners.datastage.neighbours import key_change as key_change
+    from partitioners.datastage.neighbours import remove_duplicates as remove_duplicates
+    from partitioners.datastage.numbering import partition_number as partition_number
+    from partitioners.datastage.numbering import row_number as row_number
+    from partitioners.datastage.numbering import surrogate_key as surrogate_key
+    from partitioners.datastage.strategy_text import parse_strategy as parse_strategy
     from partitioners.errors import DataError as DataError
     from partitioners.errors import PartitionersError as PartitionersError
     from partitioners.errors import StorageError as StorageError
     from partitioners.errors import UsageError as UsageError
-    from partitioners.key_spec import Key as Key
-    from partitioners.range_map import RangeMap as RangeMap
+    from partitioners.files.data_set import read_data_set as read_data_set
+    from partitioners.files.data_set import write_data_set as write_data_set
+    from partitioners.order.key_spec import Key as Key
+    from partitioners.order.range_map import RangeMap as RangeMap
+    from partitioners.order.trie import RangePartitioner as RangePartitioner
     from partitioners.report.balance import Balance as Balance
-    from partitioners.report.balance_counts import balance as balance
-    from partitioners.report.balance_counts import predict_balance as predict_balance
-    from partitioners.report.comparison import compare_balance as compare_balance
-    from partitioners.strategies.auto import Auto as Auto
-    from partitioners.strategies.auto import Link as Link
+    from partitioners.strategies.balance_counts import balance as balance
+    from partitioners.strategies.balance_counts import predict_balance as predict_balance
     from partitioners.strategies.base import Strategy as Strategy
-    from partitioners.strategies.collectors import collect_auto as collect_auto
-    from partitioners.strategies.collectors import collect_ordered as collect_ordered
-    from partitioners.strategies.collectors import collect_round_robin as collect_round_robin
-    from partitioners.strategies.collectors import collect_sort_merge as collect_sort_merge
-    from partitioners.strategies.config_file import partitions_from_config as partitions_from_config
+    from partitioners.strategies.comparison import compare_balance as compare_balance
     from partitioners.strategies.db2 import Db2 as Db2
     from partitioners.strategies.db2 import DistributionMap as DistributionMap
     from partitioners.strategies.keyed import Hash as Hash
@@ -32,46 +42,36 @@ if TYPE_CHECKING:
     from partitioners.strategies.keyless import Random as Random
     from partitioners.strategies.keyless import RoundRobin as RoundRobin
     from partitioners.strategies.keyless import Same as Same
-    from partitioners.strategies.link_sort import link_sort as link_sort
-    from partitioners.strategies.link_sort import sort as sort
-    from partitioners.strategies.lookup import lookup as lookup
-    from partitioners.strategies.neighbours import key_change as key_change
-    from partitioners.strategies.neighbours import remove_duplicates as remove_duplicates
-    from partitioners.strategies.numbering import partition_number as partition_number
-    from partitioners.strategies.numbering import row_number as row_number
-    from partitioners.strategies.numbering import surrogate_key as surrogate_key
     from partitioners.strategies.range_sampling import sample as sample
     from partitioners.strategies.ranges import Range as Range
     from partitioners.strategies.ranges import make_range_map as make_range_map
     from partitioners.strategies.ranges import read_range_map as read_range_map
     from partitioners.strategies.ranges import write_range_map as write_range_map
-    from partitioners.strategies.text import parse_strategy as parse_strategy
-    from partitioners.trie import RangePartitioner as RangePartitioner
 
 # Loaded on first use, so that `tera --help` and parsing a DAG import neither NumPy nor Spark.
 _EXPORTS = {
-    "datasets.data_set": ["read_data_set", "write_data_set"],
+    "files.data_set": ["read_data_set", "write_data_set"],
     "errors": ["DataError", "PartitionersError", "StorageError", "UsageError"],
-    "key_spec": ["Key"],
-    "range_map": ["RangeMap"],
+    "order.key_spec": ["Key"],
+    "order.range_map": ["RangeMap"],
     "report.balance": ["Balance"],
-    "report.balance_counts": ["balance", "predict_balance"],
-    "report.comparison": ["compare_balance"],
-    "strategies.auto": ["Auto", "Link"],
+    "strategies.balance_counts": ["balance", "predict_balance"],
+    "strategies.comparison": ["compare_balance"],
+    "datastage.auto": ["Auto", "Link"],
     "strategies.base": ["Strategy"],
-    "strategies.collectors": ["collect_auto", "collect_ordered", "collect_round_robin", "collect_sort_merge"],
-    "strategies.config_file": ["partitions_from_config"],
+    "datastage.collectors": ["collect_auto", "collect_ordered", "collect_round_robin", "collect_sort_merge"],
+    "datastage.config_file": ["partitions_from_config"],
     "strategies.db2": ["Db2", "DistributionMap"],
     "strategies.keyed": ["Hash", "Modulus"],
     "strategies.keyless": ["Entire", "Random", "RoundRobin", "Same"],
-    "strategies.link_sort": ["link_sort", "sort"],
-    "strategies.lookup": ["lookup"],
-    "strategies.neighbours": ["key_change", "remove_duplicates"],
-    "strategies.numbering": ["partition_number", "row_number", "surrogate_key"],
+    "datastage.link_sort": ["link_sort", "sort"],
+    "datastage.lookup": ["lookup"],
+    "datastage.neighbours": ["key_change", "remove_duplicates"],
+    "datastage.numbering": ["partition_number", "row_number", "surrogate_key"],
     "strategies.range_sampling": ["sample"],
     "strategies.ranges": ["Range", "make_range_map", "read_range_map", "write_range_map"],
-    "strategies.text": ["parse_strategy"],
-    "trie": ["RangePartitioner"],
+    "datastage.strategy_text": ["parse_strategy"],
+    "order.trie": ["RangePartitioner"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULE_OF)

@@ -9,13 +9,13 @@ from dataclasses import fields
 from typing import TYPE_CHECKING
 
 from partitioners.cli import options
-from partitioners.formats.csv_dialect import QUOTINGS, parse_separator
-from partitioners.key_spec import Key
-from partitioners.sorting.user_files import FORMATS, Description
+from partitioners.files.description import FORMATS, Description
+from partitioners.formats.text.csv_dialect import QUOTINGS, parse_separator
+from partitioners.order.key_spec import Key
 
 if TYPE_CHECKING:
     from partitioners.cli.program import Job
-    from partitioners.range_map import RangeMap
+    from partitioners.order.range_map import RangeMap
 
 
 def add_description(parser: argparse.ArgumentParser) -> None:
@@ -64,7 +64,7 @@ def description(args: argparse.Namespace) -> Description:
 def range_map(job: Job, args: argparse.Namespace) -> RangeMap | None:
     if args.range_map is None:
         return None
-    from partitioners.range_map import RangeMap
+    from partitioners.order.range_map import RangeMap
     from partitioners.spark.hadoop import locate_for_spark
 
     return RangeMap.read(locate_for_spark(job.session.context, args.range_map))

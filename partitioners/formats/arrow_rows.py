@@ -8,11 +8,11 @@ from itertools import accumulate, pairwise
 import numpy as np
 import pyarrow as pa
 
-from partitioners.formats import arrow_buffers as buffers
-from partitioners.formats.arrow_hash import hash_rows
-from partitioners.formats.key_codec import KeyCodec, as_keys
 from partitioners.formats.keyed import KeyedFormat
-from partitioners.keys import Bytes, Indices, Keys
+from partitioners.order import arrow_buffers as buffers
+from partitioners.order.key_codec import KeyCodec, as_keys
+from partitioners.order.keys import Bytes, Indices, Keys
+from partitioners.order.row_hash import hash_rows
 from partitioners.units import MIB
 
 _HASHED_NBYTES = MIB // 4  # of one column at a time, so that the hash's arrays stay in cache

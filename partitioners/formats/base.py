@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from partitioners.keys import Bytes, Indices, Keys, describe_bytes
-from partitioners.sampling import spread_indices
+from partitioners.order.keys import Bytes, Indices, Keys, describe_bytes
+from partitioners.order.sampling import spread_indices
 from partitioners.storage.listing import InputFile
 from partitioners.units import MIB
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from partitioners.errors import DataError
 from partitioners.storage.listing import InputFile
-from partitioners.storage.reading import fill
+from partitioners.storage.whole_reads import fill
 
 _CODECS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
 _UNREADABLE = (".snappy", ".deflate", ".lz4", ".lzo", ".xz", ".zip", ".7z", ".br", ".tar", ".tgz")

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from partitioners.formats import arrow_buffers as buffers
 from partitioners.formats.base import Format
-from partitioners.formats.key_codec import KeyCodec, as_keys, nearest
+from partitioners.order import arrow_buffers as buffers
+from partitioners.order.key_codec import KeyCodec, as_keys, nearest
 
 if TYPE_CHECKING:
-    from partitioners.range_map import RangeMap
+    from partitioners.order.range_map import RangeMap
 
 _PAST_EVERY_KEY = b"\xff" * 256
 
@@ -34,7 +34,7 @@ class KeyedFormat[Rows](Format[Rows]):
         return []
 
     def to_range_map(self, boundaries: Sequence[bytes], partitions: int) -> RangeMap:
-        from partitioners.range_map import RangeMap
+        from partitioners.order.range_map import RangeMap
 
         values = self._saved_values(boundaries)
         # Saving rounds some values, such as nanoseconds, which can reorder the later columns of near neighbours.
@@ -50,7 +50,7 @@ class KeyedFormat[Rows](Format[Rows]):
         return boundaries or [_PAST_EVERY_KEY] * (range_map.partitions - 1)
 
     def _saved_values(self, boundaries: Sequence[bytes]) -> list[pa.Array]:
-        from partitioners.range_map import plain_type
+        from partitioners.order.range_map import plain_type
 
         columns = map(nearest, self.codec.decode(boundaries))
         return [column.cast(plain_type(column.type), safe=False) for column in columns]

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from partitioners.errors import DataError
 from partitioners.formats.compression import is_storage_failure
 from partitioners.formats.spark_rules import NeedsSpark
-from partitioners.key_spec import Key, split_name
+from partitioners.order.key_spec import Key, split_name
 from partitioners.storage.listing import InputFile
 
 

@@ -1,1 +1,1 @@
-"""TeraSort's 100-byte records: generators, checksum, manifest and partition files."""
+"""TeraSort's 100-byte records: their layout, generators and checksum."""

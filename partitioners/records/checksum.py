@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from partitioners.keys import Bytes
+from partitioners.order.keys import Bytes
 
 _POLYNOMIAL = 0xEDB88320
 _CHUNK_ROWS = 16384  # a chunk's columns and the table stay in cache

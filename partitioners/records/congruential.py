@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from partitioners.keys import Words
+from partitioners.order.keys import Words
 
 _LOW_32, _32 = np.uint64(0xFFFFFFFF), np.uint64(32)
 _Wide = tuple[Words, Words]  # the high and low halves of 128-bit numbers

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from partitioners.keys import Bytes, Words
+from partitioners.order.keys import Bytes, Words
 from partitioners.records.checksum import checksum, crcs
 from partitioners.records.congruential import Congruential
 from partitioners.records.layout import RECORD_NBYTES

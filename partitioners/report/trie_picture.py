@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Any
 
-from partitioners.keys import describe_bytes
-from partitioners.trie import RangePartitioner
+from partitioners.order.keys import describe_bytes
+from partitioners.order.trie import RangePartitioner
 
 Describe = Callable[[bytes], str]
 

@@ -26,7 +26,7 @@ from partitioners.storage.local import LocalStorage
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-    from partitioners.sorting.planning import Split
+    from partitioners.engine.planning import Split
 
 _PROGRESS_DELAY_SECONDS = 2.0
 

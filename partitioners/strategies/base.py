@@ -11,16 +11,16 @@ from pyspark import RDD
 from pyspark.sql import DataFrame
 
 from partitioners.errors import UsageError
-from partitioners.key_spec import Key
-from partitioners.strategies import rdd_shuffle
-from partitioners.strategies.placement import Routed
-from partitioners.strategies.rdd_shuffle import Router
+from partitioners.order.key_spec import Key
+from partitioners.strategies.frames.placement import Routed
+from partitioners.strategies.rdds import rdd_shuffle
+from partitioners.strategies.rdds.rdd_shuffle import Router
 from partitioners.units import check_partitions
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from partitioners.keys import Indices
+    from partitioners.order.keys import Indices
 
 
 def check_data(data: object) -> None:

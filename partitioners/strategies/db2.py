@@ -18,20 +18,20 @@ from pyspark.sql import types as T
 
 from partitioners.errors import DataError, UsageError
 from partitioners.formats.spark_rules import NeedsSpark
-from partitioners.key_spec import Key, KeyLike, to_keys
-from partitioners.storage.reading import read_small_text
+from partitioners.order.key_spec import Key, KeyLike, to_keys
+from partitioners.storage.whole_reads import read_small_text
 from partitioners.strategies.base import Strategy, text_form
-from partitioners.strategies.columns import KeyColumn, resolve
 from partitioners.strategies.driver_files import locate_on_driver
-from partitioners.strategies.placement import Routed, route_by_sql
-from partitioners.strategies.rdd_shuffle import Router
-from partitioners.strategies.values import rdd_keys, values_of
+from partitioners.strategies.frames.columns import KeyColumn, resolve
+from partitioners.strategies.frames.placement import Routed, route_by_sql
+from partitioners.strategies.rdds.rdd_shuffle import Router
+from partitioners.strategies.rdds.values import rdd_keys, values_of
 from partitioners.units import MIB
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from partitioners.keys import Indices
+    from partitioners.order.keys import Indices
 
 _SIZES = (1, 4096, 32768)  # a group of one partition; before Db2 9.7; since
 _LAST_NUMBER = 999
@@ -187,7 +187,7 @@ class Db2(Strategy):
         """The one key is the map index."""
         import numpy as np
 
-        from partitioners.formats.arrow_buffers import integers
+        from partitioners.order.arrow_buffers import integers
 
         if (indices := integers(keys[0], null=-1)) is None:
             raise NeedsSpark(f"the map index {self.index} is {keys[0].type}")

@@ -13,17 +13,17 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from partitioners.errors import DataError
-from partitioners.key_spec import Key, KeyLike, to_keys
+from partitioners.order.key_spec import Key, KeyLike, to_keys
 from partitioners.strategies.base import Strategy, checked_count, text_form
-from partitioners.strategies.columns import collation_of, resolve
-from partitioners.strategies.placement import Routed, route_by_sql
-from partitioners.strategies.rdd_shuffle import Router
-from partitioners.strategies.values import folded_values, rdd_keys, stable_hashes, types_of, values_of
+from partitioners.strategies.frames.columns import collation_of, resolve
+from partitioners.strategies.frames.placement import Routed, route_by_sql
+from partitioners.strategies.rdds.rdd_shuffle import Router
+from partitioners.strategies.rdds.values import folded_values, rdd_keys, stable_hashes, types_of, values_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from partitioners.keys import Indices
+    from partitioners.order.keys import Indices
 
 
 def _without_order(keys: Iterable[KeyLike]) -> tuple[Key, ...]:
@@ -63,7 +63,7 @@ class Hash(Strategy):
         return lambda rows, *_: map(remainder, stable_hashes([folded_values(key, rows) for key in keys]))
 
     def route_arrays(self, keys: Sequence[pa.Array], source: int, first: int, count: int) -> Indices:
-        from partitioners.strategies.spark_hash import hash_keys
+        from partitioners.order.spark_hash import hash_keys
 
         return hash_keys(self.keys, keys) % self.partitions
 
@@ -103,7 +103,7 @@ class Modulus(Strategy):
         return divide
 
     def route_arrays(self, keys: Sequence[pa.Array], source: int, first: int, count: int) -> Indices:
-        from partitioners.formats.arrow_buffers import integers
+        from partitioners.order.arrow_buffers import integers
 
         if (numbers := integers(keys[0], null=0)) is None:
             raise DataError(_not_an_integer(self.keys[0], str(keys[0].type)))

@@ -12,22 +12,22 @@ from pyspark import RDD
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from partitioners.strategies import batches, rdd_shuffle
 from partitioners.strategies.base import Strategy, checked_count, checked_seed, text_form
-from partitioners.strategies.columns import HELPER
-from partitioners.strategies.frame_order import (
+from partitioners.strategies.frames.columns import HELPER
+from partitioners.strategies.frames.frame_order import (
     ROW_INDEX,
     in_any_repeatable_order,
     in_own_order,
     required_partition_count,
 )
-from partitioners.strategies.placement import Routed
-from partitioners.strategies.rdd_shuffle import Router
+from partitioners.strategies.frames.placement import Routed
+from partitioners.strategies.rdds import batches, rdd_shuffle
+from partitioners.strategies.rdds.rdd_shuffle import Router
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from partitioners.keys import Indices
+    from partitioners.order.keys import Indices
 
 _COPY = f"{HELPER}copy"
 

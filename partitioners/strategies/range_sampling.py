@@ -11,15 +11,15 @@ import pyarrow as pa
 from pyspark import RDD
 from pyspark.sql import DataFrame
 
-from partitioners import sampling
-from partitioners.key_spec import Key
+from partitioners.order import sampling
+from partitioners.order.key_spec import Key
 from partitioners.spark import internals
 from partitioners.strategies.base import check_data, checked_rows, checked_seed
-from partitioners.strategies.columns import KeyColumn
-from partitioners.strategies.frame_order import in_any_repeatable_order
-from partitioners.strategies.literals import arrow_type
-from partitioners.strategies.value_order import order_of, sorted_rows
-from partitioners.strategies.values import values_of
+from partitioners.strategies.frames.columns import KeyColumn
+from partitioners.strategies.frames.frame_order import in_any_repeatable_order
+from partitioners.strategies.frames.literals import arrow_type
+from partitioners.strategies.rdds.value_order import order_of, sorted_rows
+from partitioners.strategies.rdds.values import values_of
 from partitioners.units import MIB
 
 # A file sort reads just the keys it samples. Here each is sorted by Spark or in Python, so fewer pay.

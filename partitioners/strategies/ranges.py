@@ -11,9 +11,9 @@ from pyspark import RDD
 from pyspark.sql import DataFrame
 
 from partitioners.errors import DataError, UsageError
-from partitioners.key_spec import Key, KeyLike, to_keys
-from partitioners.range_map import RangeMap, exact_values
-from partitioners.sampling import DEFAULT_SEED
+from partitioners.order.key_spec import Key, KeyLike, to_keys
+from partitioners.order.range_map import RangeMap, exact_values
+from partitioners.order.sampling import DEFAULT_SEED
 from partitioners.spark import internals
 from partitioners.storage.publish import Target
 from partitioners.strategies.base import (
@@ -24,16 +24,16 @@ from partitioners.strategies.base import (
     checked_seed,
     text_form,
 )
-from partitioners.strategies.columns import KeyColumn, collation_of, resolve
 from partitioners.strategies.driver_files import locate_on_driver
-from partitioners.strategies.literals import arrow_type, storable
-from partitioners.strategies.placement import Routed
-from partitioners.strategies.plans import read_plan
+from partitioners.strategies.frames.columns import KeyColumn, collation_of, resolve
+from partitioners.strategies.frames.literals import arrow_type, storable
+from partitioners.strategies.frames.placement import Routed
+from partitioners.strategies.frames.plans import read_plan
+from partitioners.strategies.frames.range_search import route_by_ranges
 from partitioners.strategies.range_sampling import frame_boundaries, rdd_boundaries, sample_rows_for
-from partitioners.strategies.range_search import route_by_ranges
-from partitioners.strategies.rdd_shuffle import Router
-from partitioners.strategies.value_order import Boundaries
-from partitioners.strategies.values import rdd_keys, values_of
+from partitioners.strategies.rdds.rdd_shuffle import Router
+from partitioners.strategies.rdds.value_order import Boundaries
+from partitioners.strategies.rdds.values import rdd_keys, values_of
 
 
 @dataclass(frozen=True, init=False)

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from partitioners.errors import DAMAGE, DataError, UsageError
+from partitioners.files.engine import Phases
 from partitioners.records.layout import RECORD_NBYTES
-from partitioners.sorting.engine import Phases
 from partitioners.storage.base import Location
 from partitioners.storage.publish import Target, working_folder
 from partitioners.terasort.generate import teragen

@@ -5,14 +5,14 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from partitioners.engine.planning import task_count
 from partitioners.errors import UsageError
 from partitioners.records.generators import generate_summed
 from partitioners.records.layout import FORMATS, MOST_ROWS, RECORD_NBYTES
-from partitioners.records.manifest import Content, Manifest
-from partitioners.sorting.planning import task_count
 from partitioners.spark.tasks import attempt_name
 from partitioners.storage.base import Location
 from partitioners.storage.publish import Target, publishing
+from partitioners.terasort.checksums import Content, Manifest
 from partitioners.units import GIB, check_partitions
 
 if TYPE_CHECKING:

@@ -1,11 +1,11 @@
 """The plan of a TeraSort that is not run."""
 
-from partitioners.formats.fixed import FixedFormat
-from partitioners.records.partition_file import read_partition_file
-from partitioners.sorting.planning import Plan, cut_pieces, make_plan
+from partitioners.engine.planning import Plan, cut_pieces, make_plan
+from partitioners.formats.records.fixed import FixedFormat
 from partitioners.spark.resources import Resources
 from partitioners.storage.base import Location
 from partitioners.storage.listing import list_files
+from partitioners.terasort.partition_file import read_partition_file
 
 
 def plan_terasort(

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from partitioners.engine.sampler import sample_input
+from partitioners.files.engine import sample_ranges
 from partitioners.formats.base import Piece, Sample
-from partitioners.formats.fixed import FixedFormat
-from partitioners.records.partition_file import PARTITION_FILE_NAME, encode_partition_file
-from partitioners.sampling import DEFAULT_SEED, FEWEST_SAMPLE_KEYS
-from partitioners.sorting.engine import sample_ranges
-from partitioners.sorting.sampler import sample_input
+from partitioners.formats.records.fixed import FixedFormat
+from partitioners.order.sampling import DEFAULT_SEED, FEWEST_SAMPLE_KEYS
 from partitioners.storage.base import Location
 from partitioners.storage.listing import list_files
 from partitioners.storage.publish import Target, publish_file
+from partitioners.terasort.partition_file import PARTITION_FILE_NAME, encode_partition_file
 
 if TYPE_CHECKING:
     from partitioners.spark.session import Session

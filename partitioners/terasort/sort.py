@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from partitioners.formats.fixed import FixedFormat
-from partitioners.records.manifest import Content, Manifest, manifest_of
-from partitioners.records.partition_file import PARTITION_FILE_NAME, encode_partition_file, read_partition_file
-from partitioners.sampling import DEFAULT_SEED
-from partitioners.sorting.engine import SortOptions, sort_files
-from partitioners.sorting.reducer import part_name
+from partitioners.engine.reducer import part_name
+from partitioners.files.engine import SortOptions, sort_files
+from partitioners.formats.records.fixed import FixedFormat
+from partitioners.order.sampling import DEFAULT_SEED
 from partitioners.storage.base import Location
 from partitioners.storage.listing import list_files
 from partitioners.storage.publish import Target, publishing
+from partitioners.terasort.checksums import Content, Manifest, manifest_of
+from partitioners.terasort.partition_file import PARTITION_FILE_NAME, encode_partition_file, read_partition_file
 
 if TYPE_CHECKING:
     from partitioners.spark.session import Session

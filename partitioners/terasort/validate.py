@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from partitioners.formats.fixed import FixedFormat
-from partitioners.records.manifest import Manifest, manifest_of
-from partitioners.records.partition_file import PARTITION_FILE_NAME, read_partition_file
-from partitioners.sorting.validation import Expected, Verdict, expected_from_input, validate_files
+from partitioners.files.validation import Expected, Verdict, expected_from_input, validate_files
+from partitioners.formats.records.fixed import FixedFormat
 from partitioners.storage.base import Location
 from partitioners.storage.listing import list_files
+from partitioners.terasort.checksums import Manifest, manifest_of
+from partitioners.terasort.partition_file import PARTITION_FILE_NAME, read_partition_file
 
 if TYPE_CHECKING:
     from partitioners.spark.session import Session

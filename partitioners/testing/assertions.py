@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pyspark import RDD
     from pyspark.sql import DataFrame
 
-    from partitioners.key_spec import KeyLike
+    from partitioners.order.key_spec import KeyLike
 
 _MOST_EXAMPLES = 5
 
@@ -75,8 +75,8 @@ def assert_balanced(data: DataFrame | RDD[Any], within: float = 1.2, partitions:
     """
     __tracebackhide__ = True
     from partitioners.errors import UsageError
-    from partitioners.report.balance_counts import balance
     from partitioners.report.bars import text_bars
+    from partitioners.strategies.balance_counts import balance
 
     if not within >= 1:
         raise UsageError(f"`within` is the largest partition over the mean, so it is at least 1, not {within}.")

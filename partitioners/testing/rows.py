@@ -8,12 +8,12 @@ from pyspark import RDD
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from partitioners.key_spec import Key, KeyLike, to_keys
+from partitioners.order.key_spec import Key, KeyLike, to_keys
 from partitioners.strategies.base import check_data
-from partitioners.strategies.columns import resolve
-from partitioners.strategies.frame_order import ROW_BITS
-from partitioners.strategies.value_order import sort_keys
-from partitioners.strategies.values import canonical, identities, rdd_keys, values_of
+from partitioners.strategies.frames.columns import resolve
+from partitioners.strategies.frames.frame_order import ROW_BITS
+from partitioners.strategies.rdds.value_order import sort_keys
+from partitioners.strategies.rdds.values import canonical, identities, rdd_keys, values_of
 
 
 class PlacedKey(NamedTuple):

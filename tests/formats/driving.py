@@ -4,8 +4,8 @@ import io
 
 import numpy as np
 
-from partitioners.kernels import stable_order
-from partitioners.key_spec import Key
+from partitioners.order.kernels import stable_order
+from partitioners.order.key_spec import Key
 from partitioners.storage.listing import list_files
 from partitioners.storage.schemes import locate
 

@@ -1,9 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from partitioners.keys import describe_bytes
+from partitioners.order.keys import describe_bytes
+from partitioners.order.trie import RangePartitioner
 from partitioners.report.trie_picture import draw_trie, trace_key, trie_as_dict, trie_branches
-from partitioners.trie import RangePartitioner
 
 KEYS = st.lists(st.sampled_from([0, 1, 65, 66, 255]), max_size=4).map(bytes)
 

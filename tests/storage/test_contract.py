@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from partitioners.spark.file_system import JvmStorage
-from partitioners.storage.reading import read_exactly
 from partitioners.storage.schemes import locate
+from partitioners.storage.whole_reads import read_exactly
 
 CONTENT = np.random.default_rng(0).bytes(700_000)
 ON_CLUSTER = [pytest.param(kind, marks=pytest.mark.cluster) for kind in ("hdfs", "webhdfs", "bare", "viewfs", "jvm")]

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from pyspark.sql import functions as F
 
 import partitioners as P
-from partitioners.strategies.values import stable_hashes
+from partitioners.strategies.rdds.values import stable_hashes
 from tests.strategies.support import jobs_run, layout, members
 
 
@@ -131,7 +131,7 @@ def test_an_rdd_is_no_longer_taken_for_partitioned_by_its_pairs_keys(sc):
 
 def test_rdd_hashes_are_the_same_in_every_process():
     program = (
-        "import datetime as d; from partitioners.strategies.values import stable_hashes;"
+        "import datetime as d; from partitioners.strategies.rdds.values import stable_hashes;"
         "print(list(stable_hashes([['a', None, ('b', None), b'c', float('nan'), d.datetime(2020, 1, 1), {'x', 'y'}]])))"
     )
     runs = [

@@ -4,7 +4,7 @@ from pyspark.sql import functions as F
 
 import partitioners as P
 from partitioners.spark import internals
-from partitioners.strategies.plans import Order, read_plan
+from partitioners.strategies.frames.plans import Order, read_plan
 
 STEPS = {
     "filter": (

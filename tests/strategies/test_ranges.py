@@ -7,8 +7,8 @@ import pytest
 from pyspark.sql import functions as F
 
 import partitioners as P
-from partitioners.key_spec import quote_name
-from partitioners.strategies.columns import directed
+from partitioners.order.key_spec import quote_name
+from partitioners.strategies.frames.columns import directed
 from tests.strategies.support import jobs_run, layout, members, rows_of, sizes
 
 # Each is SQL for values in ascending order.

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import partitioners as P
-from partitioners.strategies import batches, value_order
-from partitioners.strategies.value_order import Boundaries, sorted_rows
+from partitioners.strategies.rdds import batches, value_order
+from partitioners.strategies.rdds.value_order import Boundaries, sorted_rows
 
 KINDS = [
     st.integers(-3, 3),

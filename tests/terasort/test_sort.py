@@ -5,14 +5,14 @@ import pytest
 
 from benchmarks.skews import SKEWS
 from partitioners import DataError, PartitionersError, RangePartitioner, UsageError
-from partitioners.formats.fixed import FixedFormat
-from partitioners.records.partition_file import encode_partition_file, read_partition_file
-from partitioners.sorting.engine import SortOptions, sort_files
-from partitioners.sorting.exchange import SHUFFLE_SETTING
+from partitioners.files.engine import SortOptions, sort_files
+from partitioners.files.exchange import SHUFFLE_SETTING
+from partitioners.formats.records.fixed import FixedFormat
 from partitioners.spark.session import Session
 from partitioners.storage.listing import list_files
 from partitioners.storage.publish import Target, publishing
 from partitioners.terasort.generate import teragen
+from partitioners.terasort.partition_file import encode_partition_file, read_partition_file
 from partitioners.terasort.sample import sample_records
 from partitioners.terasort.sort import terasort
 from partitioners.terasort.validate import teravalidate

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from partitioners import RangePartitioner
+from partitioners.files.validation import Summary
 from partitioners.formats.base import Piece
-from partitioners.formats.fixed import FixedFormat
-from partitioners.records.partition_file import encode_partition_file
-from partitioners.sorting.validation import Summary
+from partitioners.formats.records.fixed import FixedFormat
 from partitioners.storage.listing import list_files
+from partitioners.terasort.partition_file import encode_partition_file
 from partitioners.terasort.validate import teravalidate
 from tests.support import local, records_with, write_files
 

@@ -1,1 +1,0 @@
-"""Reads and writes data sets through Spark, keeping their order and their partitions."""

@@ -1,0 +1,1 @@
+"""DataStage's stages around the strategies: Auto, link sort, lookup, collectors and numbering."""

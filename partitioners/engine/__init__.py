@@ -1,0 +1,1 @@
+"""The block engine: plan, sample, map, reduce and spill. It imports no PySpark."""

@@ -1,0 +1,1 @@
+"""The pipeline of every file job: source, layout, validation, manifest and result."""

@@ -1,0 +1,1 @@
+"""Fixed-width records: TeraSort's and a mainframe's."""

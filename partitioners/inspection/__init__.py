@@ -1,0 +1,1 @@
+"""What `tera inspect` says of an output or of saved boundaries."""

@@ -1,0 +1,1 @@
+"""Keys and their order: encoding, sort kernels, the trie, sampling, range maps and hashes."""

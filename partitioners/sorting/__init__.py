@@ -1,1 +1,0 @@
-"""The total-order sort of files: planning, sampling, block shuffle, spilling and validation."""
