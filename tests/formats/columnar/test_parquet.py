@@ -9,6 +9,7 @@ import pytest
 
 from partitioners.errors import DataError, UsageError
 from partitioners.formats.columnar.parquet import ParquetFormat
+from partitioners.formats.site import Site
 from partitioners.formats.spark_rules import NeedsSpark
 from tests.formats.driving import batches, estimates, files_at, keys, sorted_bytes
 
