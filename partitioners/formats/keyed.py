@@ -33,6 +33,10 @@ class KeyedFormat[Rows](Format[Rows]):
         """Refuses keys that would give an order that the user hardly means. Returns notes for the user."""
         return []
 
+    def columns(self) -> list[tuple[str, str]]:
+        """The names and logical types, in order. They are equal for an input and a faithful copy of it."""
+        return []
+
     def to_range_map(self, boundaries: Sequence[bytes], partitions: int) -> RangeMap:
         from partitioners.order.range_map import RangeMap
 

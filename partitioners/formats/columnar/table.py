@@ -72,6 +72,10 @@ class TableFormat(ArrowFormat):
             progress = before + (after - before) * (chosen + 0.5) / len(rows)
             yield Sample(keys.take(np.arange(len(keys))), progress, weights, weights * self._row_nbytes)
 
+    def columns(self) -> list[tuple[str, str]]:
+        plain = (kind.value_type if pa.types.is_dictionary(kind) else kind for kind in self._schema.types)
+        return list(zip(self._schema.names, map(str, plain), strict=True))
+
     def key_values(self, rows: pa.RecordBatch) -> list[pa.Array]:
         return [column_at(rows, path) for path in self._paths]
 
