@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 from partitioners.datastage.link_sort import link_sort
 from partitioners.errors import UsageError
 from partitioners.order.key_spec import Key, KeyLike, to_keys
-from partitioners.spark import internals
+from partitioners.spark.internals import plans as spark_plans
 from partitioners.strategies.base import Strategy, check_data, checked_count, text_form
 from partitioners.strategies.frames.columns import common_keys, resolve
 from partitioners.strategies.frames.placement import Routed
@@ -211,7 +211,7 @@ def _count_of(link: Link) -> int | None:
         return link.data.getNumPartitions()
     plan = read_plan(link.data)
     if plan.partitions is None and not plan.may_shuffle:
-        return internals.frame_partition_count(link.data) or _stated_count(link)
+        return spark_plans.frame_partition_count(link.data) or _stated_count(link)
     return plan.partitions or _stated_count(link)
 
 

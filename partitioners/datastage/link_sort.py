@@ -12,7 +12,7 @@ from partitioners.errors import UsageError
 from partitioners.order.key_spec import Key, KeyLike, to_keys
 from partitioners.order.range_map import RangeMap
 from partitioners.order.sampling import DEFAULT_SEED
-from partitioners.spark import internals
+from partitioners.spark.internals import plans as spark_plans
 from partitioners.strategies.base import Strategy, check_data
 from partitioners.strategies.frames.columns import HELPER, check_new_names, resolve
 from partitioners.strategies.frames.frame_order import in_own_order, order_lost, with_position
@@ -56,7 +56,7 @@ def link_sort[Data: (DataFrame, RDD[Any])](
     needed_by = _KEEP_FIRST if unique else _MARK_FIRST if key_change else None
     needed_by = needed_by if stable and not ties else None
     if isinstance(data, RDD):
-        if needed_by and not internals.rdd_keeps_order(data):
+        if needed_by and not spark_plans.rdd_keeps_order(data):
             raise UsageError(order_lost(needed_by))
         return _sort_rdd(strategy(data), rdd_keys(to_keys(keys)), ties, unique, bool(key_change))
     if key_change:

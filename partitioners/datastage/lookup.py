@@ -13,7 +13,7 @@ from pyspark.sql import types as T
 
 from partitioners.errors import DataError, UsageError
 from partitioners.order.key_spec import Key, KeyLike, split_name, to_keys
-from partitioners.spark import internals
+from partitioners.spark.internals import plans as spark_plans
 from partitioners.strategies.base import check_data
 from partitioners.strategies.frames.columns import HELPER, KeyColumn, check_new_names, common_keys, failure, resolve
 from partitioners.strategies.frames.frame_order import in_own_order, with_position
@@ -116,7 +116,7 @@ def _null_safe_match(sought: Sequence[KeyColumn], names: Sequence[str]) -> Colum
 def _in_rdd(
     rdd: RDD[Any], reference: RDD[Any], own: Sequence[Key], theirs: Sequence[Key], no_match: str, first: bool
 ) -> Lookup[RDD[Any]]:
-    rows, has_order = reference.collect(), internals.rdd_keeps_order(reference)
+    rows, has_order = reference.collect(), spark_plans.rdd_keeps_order(reference)
     table: dict[Any, list[Any]] = {}
     for identity, row in zip(identities(theirs, rows), rows, strict=True):
         found = table.setdefault(identity, [])

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from partitioners.errors import UsageError
 from partitioners.order.key_spec import Key, KeyLike, to_keys
-from partitioners.spark import internals
+from partitioners.spark.internals import plans as spark_plans
 from partitioners.strategies.base import check_data
 from partitioners.strategies.frames.columns import HELPER, check_new_names, resolve
 from partitioners.strategies.frames.frame_order import in_own_order, order_lost, with_position
@@ -80,7 +80,7 @@ def _changes(keys: Sequence[Key], rows: Iterable[Any]) -> Iterator[tuple[list[An
 
 
 def _ordered(rdd: RDD[Any], step: str) -> RDD[Any]:
-    if not internals.rdd_keeps_order(rdd):
+    if not spark_plans.rdd_keeps_order(rdd):
         raise UsageError(order_lost(step))
     return rdd
 

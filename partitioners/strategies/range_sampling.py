@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame
 
 from partitioners.order import sampling
 from partitioners.order.key_spec import Key
-from partitioners.spark import internals
+from partitioners.spark.internals import plans as spark_plans
 from partitioners.strategies.base import check_data, checked_rows, checked_seed
 from partitioners.strategies.frames.columns import KeyColumn
 from partitioners.strategies.frames.frame_order import in_any_repeatable_order
@@ -62,9 +62,9 @@ def frame_boundaries(frame: DataFrame, columns: Sequence[KeyColumn], partitions:
     order = [column.named(name).order for name, column in zip(names, columns, strict=True)]
 
     def collected(ordered: DataFrame) -> pa.Table:
-        return pa.Table.from_batches([batch.cast(schema) for batch in internals.collect_arrow(ordered)], schema)
+        return pa.Table.from_batches([batch.cast(schema) for batch in spark_plans.collect_arrow(ordered)], schema)
 
-    nbytes = internals.source_nbytes(frame)
+    nbytes = spark_plans.source_nbytes(frame)
     total = None if nbytes is not None and nbytes < _SMALL_NBYTES else keys.count()
     table = collected(keys.orderBy(*order).limit(rows + 1)) if total is None or total <= rows else None
     if table is None or len(table) > rows:
@@ -86,7 +86,7 @@ def rdd_boundaries(rdd: RDD[Any], keys: Sequence[Key], partitions: int, rows: in
 
 def rdd_key_sample(rdd: RDD[Any], keys: Sequence[Key], rows: int, seed: int) -> tuple[list[list[Any]], list[float]]:
     """Sampled values for each key, and how many rows each stands for."""
-    if not internals.rdd_keeps_order(rdd):
+    if not spark_plans.rdd_keeps_order(rdd):
         rdd = rdd.mapPartitions(partial(sorted_rows, keys))
 
     def draw(quotas: dict[int, int], source: int, elements: Iterable[Any]) -> Iterator[tuple[int, Any]]:

@@ -14,7 +14,7 @@ from partitioners.errors import DataError, UsageError
 from partitioners.order.key_spec import Key, KeyLike, to_keys
 from partitioners.order.range_map import RangeMap, exact_values
 from partitioners.order.sampling import DEFAULT_SEED
-from partitioners.spark import internals
+from partitioners.spark.internals import plans as spark_plans
 from partitioners.storage.publish import Target
 from partitioners.strategies.base import (
     Strategy,
@@ -75,7 +75,7 @@ class Range(Strategy):
         columns, range_map = _columns(frame, self.keys), self.range_map
         if range_map is None:
             if read_plan(frame).may_shuffle:
-                frame = internals.reusing_shuffles(frame)
+                frame = spark_plans.reusing_shuffles(frame)
             range_map = make_range_map(frame, self.partitions, *self.keys, seed=self.seed)
         range_map.check_keys(self.keys, [arrow_type(column.kind) for column in columns], _collations(columns))
         return route_by_ranges(frame, columns, range_map)

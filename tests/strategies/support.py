@@ -5,7 +5,7 @@ import json
 from pyspark import RDD, Row
 from pyspark.sql import functions as F
 
-from partitioners.spark import internals
+from partitioners.spark.internals import plans as spark_plans
 
 
 def _names(schema):
@@ -59,7 +59,7 @@ def layout(data, count=None):
         return [list(map(plain, rows)) for rows in data.glom().collect()]
     placed = data.select("*", F.spark_partition_id())
     rows = placed.collect()
-    assert count is None or internals.frame_partition_count(placed) in (None, count)
+    assert count is None or spark_plans.frame_partition_count(placed) in (None, count)
     found = [[] for _ in range(count or max((row[-1] + 1 for row in rows), default=0))]
     for row in rows:
         found[row[-1]].append(plain(row[:-1]))

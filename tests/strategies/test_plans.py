@@ -3,7 +3,7 @@ from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 import partitioners as P
-from partitioners.spark import internals
+from partitioners.spark.internals import plans as spark_plans
 from partitioners.strategies.frames.plans import Order, read_plan
 
 STEPS = {
@@ -45,5 +45,5 @@ def test_an_rdds_lineage_is_followed(spark, sc):
     ours = P.Hash(2)(P.RoundRobin(3)(rdd).map(tuple))
     cases = {rdd: True, ours: True, rdd.distinct(): False, P.Hash(2)(rdd.distinct()): False, ours.distinct(): False}
     for data, expected in cases.items():
-        assert internals.rdd_keeps_order(data) is expected
+        assert spark_plans.rdd_keeps_order(data) is expected
         assert (read_plan(spark.createDataFrame(data, "id int")).order is Order.REPEATABLE) is expected

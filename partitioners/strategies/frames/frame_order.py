@@ -10,7 +10,7 @@ from pyspark.sql import types as T
 
 from partitioners.errors import UsageError
 from partitioners.order.key_spec import quote_name
-from partitioners.spark import internals
+from partitioners.spark.internals import plans as spark_plans
 from partitioners.strategies.frames.columns import EXACT_JSON_TIMES, HELPER, collation_of, resolve
 from partitioners.strategies.frames.plans import POSITION, Order, Plan, read_plan
 
@@ -57,7 +57,7 @@ def with_position(frame: DataFrame) -> DataFrame:
 
 def partition_count(frame: DataFrame) -> int | None:
     """None over Spark Connect, unless the frame's last shuffle states it."""
-    return read_plan(frame).partitions or internals.frame_partition_count(frame)
+    return read_plan(frame).partitions or spark_plans.frame_partition_count(frame)
 
 
 def required_partition_count(frame: DataFrame) -> int:

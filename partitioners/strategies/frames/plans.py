@@ -12,7 +12,7 @@ from itertools import pairwise
 from pyspark.sql import DataFrame
 
 from partitioners.order.key_spec import Key, quote_name
-from partitioners.spark import internals
+from partitioners.spark.internals import plans as spark_plans
 from partitioners.strategies.frames.columns import HELPER
 
 POSITION = f"{HELPER}position"  # a sort that ends in a column with this prefix leaves no ties
@@ -49,7 +49,7 @@ class Plan:
 
 def read_plan(frame: DataFrame) -> Plan:
     # A line end that no branch follows is part of a name or a literal.
-    text = re.sub(r"\n(?!(?:[: ]  )*[+:]- )", " ", internals.analyzed_plan(frame).strip())
+    text = re.sub(r"\n(?!(?:[: ]  )*[+:]- )", " ", spark_plans.analyzed_plan(frame).strip())
     lines = [_LINE.fullmatch(line) for line in text.split("\n")]
     nodes = _without_broadcast_sides([(len(line["indent"]) // 3, line["node"]) for line in lines if line])
     # A subquery, which may become a join, is printed two levels below its parent.
@@ -100,7 +100,7 @@ def _is_repeatable(frame: DataFrame, nodes: list[tuple[int, str]]) -> bool:
         if settled_below is None and not (_KEEPS_ORDER.match(node) or _ORDERED_SOURCE.match(node)):
             return False
         has_rdds |= node.startswith("LogicalRDD")
-    return not has_rdds or internals.rdds_of_frame_keep_order(frame)
+    return not has_rdds or spark_plans.rdds_of_frame_keep_order(frame)
 
 
 def _sort_keys(text: str, steps_above: list[str]) -> tuple[Key, ...]:

@@ -9,6 +9,7 @@ from typing import Any
 from pyspark import RDD
 
 from partitioners.spark import internals
+from partitioners.spark.internals import plans as spark_plans
 from partitioners.strategies.rdds import batches
 from partitioners.units import MIB
 
@@ -47,12 +48,14 @@ def shuffle(rdd: RDD[Any], partitions: int, split: Splitter, by_position: bool =
     if by_position:
         rdd = safe_to_count(rdd)
     blocks = internals.shuffle_bytes(rdd.mapPartitionsWithIndex(send), partitions)
-    return internals.declare_source_order(blocks).mapPartitions(lambda got: chain.from_iterable(_in_source_order(got)))
+    return spark_plans.declare_source_order(blocks).mapPartitions(
+        lambda got: chain.from_iterable(_in_source_order(got))
+    )
 
 
 def safe_to_count(rdd: RDD[Any]) -> RDD[Any]:
     """For a step that goes by rows' positions: after a retry every row is there once, or the job fails."""
-    return rdd if internals.rdd_keeps_order(rdd) else internals.order_sensitive(rdd)
+    return rdd if spark_plans.rdd_keeps_order(rdd) else spark_plans.order_sensitive(rdd)
 
 
 def _in_source_order(blocks: Iterable[bytes]) -> Iterator[list[Any]]:
