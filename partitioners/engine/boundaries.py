@@ -71,7 +71,7 @@ def choose_boundaries(samples: Sequence[Sample], partitions: int, spread: bool, 
     cuts = boundary_indices(shares, partitions)
     partitioner = RangePartitioner([keys[row] for row in order[cuts].tolist()])
 
-    firsts = np.flatnonzero(np.append(1, compare_neighbours(keys, order)))
+    firsts = np.flatnonzero(np.append(True, compare_neighbours(keys, order) != 0))
     repeats = np.diff(firsts, append=len(keys))
     key_row_shares = np.add.reduceat(row_shares, firsts)
     repeated = np.flatnonzero(repeats > 1)
