@@ -21,8 +21,8 @@ class StorageError(PartitionersError):
 
 
 def describe(error: Exception) -> str:
-    """The message to show. The system's own errors name no remedy, so they get one."""
+    """The message to show on the command line. The system's own errors name no remedy, so they get one."""
     if not isinstance(error, OSError):
-        return str(error)
+        return str(error).replace("overwrite=True", "--overwrite")
     remedy = "Free some space there" if "space" in str(error).lower() else "Check the path and its permissions"
     return f"{str(error).rstrip('.')}. {remedy}, and run the job again."

@@ -1,6 +1,5 @@
 """Sorts blocks of any total size within a memory budget: in one run if they fit, else by spilling and merging."""
 
-import tempfile
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -11,6 +10,7 @@ import numpy as np
 
 from partitioners.engine.blocks import Block, groups_within, load, store
 from partitioners.engine.planning import ROW_OVERHEAD_NBYTES
+from partitioners.engine.spill import spill_file
 from partitioners.formats.base import Format
 from partitioners.order.kernels import stable_order
 from partitioners.units import MIB
@@ -32,6 +32,7 @@ class RunSorter:
     form: Format[Any]
     run_nbytes: int
     scratch: str | None
+    encrypts: bool = False
 
     def sort(self, blocks: Sequence[Block]) -> Iterator[Any]:
         """The blocks' rows in stable key order, a part at a time. The blocks are in input order."""
@@ -42,13 +43,13 @@ class RunSorter:
         # A merge holds up to one chunk of each run, beside those that it has just loaded.
         chunk_nbytes = min(self.run_nbytes // (3 * min(len(groups), _MOST_RUNS_MERGED)), 4 * self.form.block_nbytes)
         with ExitStack() as stack:
-            file = stack.enter_context(tempfile.TemporaryFile(dir=self.scratch))
+            file = stack.enter_context(spill_file(self.scratch, self.encrypts))
             runs = [
                 self._spill(self._sorted_parts(load(self.form, blocks[group]), chunk_nbytes), number, file)
                 for number, group in enumerate(groups)
             ]
             while len(runs) > _MOST_RUNS_MERGED:
-                merged, file = file, stack.enter_context(tempfile.TemporaryFile(dir=self.scratch))
+                merged, file = file, stack.enter_context(spill_file(self.scratch, self.encrypts))
                 runs = [
                     self._spill(self._merge(runs[start : start + _MOST_RUNS_MERGED], chunk_nbytes), start, file)
                     for start in range(0, len(runs), _MOST_RUNS_MERGED)

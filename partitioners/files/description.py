@@ -114,15 +114,11 @@ def block_format(kind: str, files: Sequence[InputFile], description: Description
         from partitioners.formats.text.lines import LinesFormat
 
         return LinesFormat(files, description.keys, description.separator, spelling)
+    from partitioners.formats.partition_folders import without_folder_values
     from partitioners.formats.text.csv import CsvFormat
     from partitioners.formats.text.csv_dialect import CsvOptions
 
-    if nested := next((file for file in files if any("=" in folder for folder in file.folders)), None):
-        raise DataError(
-            f"{nested} lies in partition folders, whose values its rows would lose. To sort without those, "
-            f"name the files with a glob that ends in {'/*' * (len(nested.folders) + 1)}. To keep them, give the "
-            "table's name in the catalog with --format table."
-        )
+    without_folder_values(files)
     separator = description.separator or ("\t" if kind == "tsv" else None)
     options = CsvOptions(separator, description.quoting, description.header_line)
     return CsvFormat(files, description.keys, options, spelling, description.keep_empty_rows)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import errno
 import io
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
@@ -16,6 +17,7 @@ from pyspark.errors import IllegalArgumentException
 from partitioners.errors import UsageError
 from partitioners.spark import internals
 from partitioners.storage.base import Entry, Location
+from partitioners.storage.hdfs_features import NO_ERASURE_CODING, Access, Policies, Usage
 from partitioners.storage.remote import hadoop_error
 from partitioners.storage.streams import RangeReader, flat_view
 from partitioners.units import MIB
@@ -24,6 +26,13 @@ if TYPE_CHECKING:
     from pyspark import SparkContext
 
 _CALL_NBYTES = 4 * MIB  # Py4J sends bytes as one line of base 64
+_PERMISSIONS = "org.apache.hadoop.fs.permission"
+_STATUS = re.compile(
+    r"(?://[^/]*)?(?P<path>.*); isDirectory=(?P<folder>true|false)"
+    r"(?:; length=(?P<size>\d+); replication=(?P<copies>\d+); blocksize=(?P<block>\d+))?"
+    r"; modification_time=(?P<time>-?\d+)",
+    re.DOTALL,
+)
 
 
 def java_path(uri: str) -> Any:
@@ -55,8 +64,8 @@ class JvmStorage:
     root: str  # scheme and authority
     system: Any = field(compare=False, repr=False)
 
-    @classmethod
-    def locate(cls, context: SparkContext, text: str) -> Location:
+    @staticmethod
+    def locate(context: SparkContext, text: str) -> Location:
         try:
             with java_errors(text):
                 path = java_path(text)
@@ -67,22 +76,23 @@ class JvmStorage:
                 f"Spark cannot open {text}: {str(error.strerror).rstrip('.')}. Check the scheme, and that its "
                 "connector is among Spark's jars."
             ) from None
-        return Location(cls(f"{uri.getScheme()}://{uri.getAuthority() or ''}", system), uri.getPath() or "/")
+        kind = JvmHdfsStorage if uri.getScheme() in ("hdfs", "webhdfs", "swebhdfs") else JvmStorage
+        return Location(kind(f"{uri.getScheme()}://{uri.getAuthority() or ''}", system), uri.getPath() or "/")
 
     def uri(self, path: str) -> str:
         return self.root + path
 
     def stat(self, path: str) -> Entry | None:
         try:
-            return _entry(self._call("getFileStatus", path))
+            return self._statuses("getFileStatus", path)[0]
         except FileNotFoundError, NotADirectoryError:
             return None
 
     def children(self, path: str) -> list[Entry]:
-        return [_entry(status) for status in self._call("listStatus", path)]
+        return self._statuses("listStatus", path)
 
     def open(self, path: str) -> BinaryIO:
-        entry = _entry(self._call("getFileStatus", path))
+        (entry,) = self._statuses("getFileStatus", path)
         if entry.is_folder:
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), self.uri(path))
 
@@ -123,9 +133,61 @@ class JvmStorage:
             if not self._call("delete", path, recursive) and self.stat(path):
                 raise OSError(errno.EIO, "It could not be deleted", self.uri(path))
 
+    def _statuses(self, method: str, path: str) -> list[Entry]:
+        # As one text, since walking the objects would take several calls into the JVM for each file.
+        text = internals.java_class("scala.runtime.ScalaRunTime").stringOf(self._call(method, path))
+        # No name holds a slash, so none can pass for the start of a status.
+        return list(map(_entry, re.split(rf"\{{path={re.escape(self.root.partition(':')[0])}:(?=/)", text)[1:]))
+
     def _call(self, method: str, path: str, *arguments: object) -> Any:
         with java_errors(self.uri(path)):
             return getattr(self.system, method)(java_path(self.uri(path)), *arguments)
+
+
+@dataclass(frozen=True)
+class JvmHdfsStorage(JvmStorage):
+    def usage(self, path: str) -> Usage:
+        summary = self._call("getContentSummary", path)
+        return Usage(
+            summary.getSpaceConsumed(), summary.getFileAndDirectoryCount(), summary.getSpaceQuota(), summary.getQuota()
+        )
+
+    def access(self, path: str) -> Access:
+        status = self._call("getFileStatus", path)
+        acl = self._call("getAclStatus", path).getEntries() if status.hasAcl() else ()
+        return Access(status.getPermission().toShort(), status.getGroup(), tuple(entry.toString() for entry in acl))
+
+    def set_group(self, path: str, group: str) -> None:
+        self._call("setOwner", path, None, group)
+
+    def set_mode(self, path: str, mode: int) -> None:
+        self._call("setPermission", path, internals.java_class(f"{_PERMISSIONS}.FsPermission")(f"{mode:04o}"))
+
+    def set_acl(self, path: str, entries: Sequence[str]) -> None:
+        self._call(
+            "setAcl", path, internals.java_class(f"{_PERMISSIONS}.AclEntry").parseAclSpec(",".join(entries), True)
+        )
+
+    def policies(self, path: str) -> Policies:
+        coding = self._call("getErasureCodingPolicy", path)
+        return Policies(coding and coding.getName(), self._call("getStoragePolicy", path).getName())
+
+    def set_erasure_coding(self, path: str, policy: str | None) -> None:
+        self._call("setErasureCodingPolicy", path, policy or NO_ERASURE_CODING)
+
+    def set_storage_policy(self, path: str, policy: str) -> None:
+        self._call("setStoragePolicy", path, policy)
+
+    def catch_up(self) -> None:
+        """Makes this JVM's next reads from an Observer NameNode see all that has been written so far."""
+        provider = f"dfs.client.failover.proxy.provider.{self.root.partition('//')[2]}"
+        if self.root.startswith("hdfs:") and "Observer" in self.system.getConf().get(provider, ""):
+            with java_errors(self.root):
+                self.system.msync()
+
+    def _statuses(self, method: str, path: str) -> list[Entry]:
+        self.catch_up()
+        return super()._statuses(method, path)
 
 
 class _Writer(io.RawIOBase):
@@ -151,6 +213,10 @@ class _Writer(io.RawIOBase):
                 self._stream.close()
 
 
-def _entry(status: Any) -> Entry:
-    path = status.getPath().toUri().getPath()
-    return Entry(path, status.getLen(), status.isDirectory(), status.getModificationTime() * 1_000_000)
+def _entry(text: str) -> Entry:
+    status = _STATUS.match(text)
+    if not status:
+        raise OSError(errno.EIO, f"Hadoop describes a file in a way that is not known: {text[:200]}")
+    size, modified_ms, replicas, block_nbytes = (int(status[name] or 0) for name in ("size", "time", "copies", "block"))
+    is_folder = status["folder"] == "true"
+    return Entry(status["path"], size, is_folder, modified_ms * 1_000_000, replicas=replicas, block_nbytes=block_nbytes)

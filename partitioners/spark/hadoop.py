@@ -13,8 +13,9 @@ from py4j.protocol import Py4JError
 
 from partitioners.errors import StorageError
 from partitioners.spark import internals
-from partitioners.spark.file_system import JvmStorage, file_system, java_errors
+from partitioners.spark.file_system import JvmHdfsStorage, JvmStorage, file_system, java_errors
 from partitioners.storage.base import Location
+from partitioners.storage.hdfs import JVM_CLIENTS, HdfsStorage
 from partitioners.storage.local import LocalStorage
 from partitioners.storage.remote import Login
 from partitioners.storage.schemes import SETTINGS, UnsupportedScheme, locate, token_issuer
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from pyspark import SparkContext
 
 _RENEWAL_SECONDS = 3600
+_PROVIDER = "dfs.client.failover.proxy.provider."
 
 
 def locate_for_tasks(context: SparkContext, text: str) -> Location:
@@ -30,7 +32,13 @@ def locate_for_tasks(context: SparkContext, text: str) -> Location:
     if text.startswith("file:"):
         return locate(text, {})
     settings = _settings(context)
-    return locate(text, settings, lambda uri: _login(context, uri and token_issuer(uri, settings)))
+    location = locate(text, settings, lambda uri: _login(context, uri and token_issuer(uri, settings)))
+    if isinstance(storage := location.storage, HdfsStorage):
+        JVM_CLIENTS[storage] = lambda: JvmHdfsStorage(storage.uri(""), file_system(context, storage.uri("/")))
+        if storage.authority in _observed_services(settings):
+            # Spark lists the same path with the JVM's client.
+            JvmHdfsStorage(storage.uri(""), file_system(context, storage.uri("/"))).catch_up()
+    return location
 
 
 def locate_for_spark(context: SparkContext, text: str) -> Location:
@@ -40,7 +48,24 @@ def locate_for_spark(context: SparkContext, text: str) -> Location:
         # Only the JVM can show a key server a token or a keytab.
         if isinstance(location.storage, LocalStorage) or not _has_guarded_keys(_settings(context)):
             return location
+        text = location.uri
     return JvmStorage.locate(context, text)
+
+
+def fresh_reads(context: SparkContext) -> dict[str, str]:
+    """Options for Spark's writer. It commits the files that the driver sees, and an Observer NameNode may lack some."""
+    periods = {
+        f"dfs.client.failover.observer.auto-msync-period.{name}": "0" for name in _observed_services(_settings(context))
+    }
+    return periods and periods | {"fs.hdfs.impl.disable.cache": "true"}
+
+
+def _observed_services(settings: dict[str, str]) -> list[str]:
+    return [
+        key.removeprefix(_PROVIDER)
+        for key, value in settings.items()
+        if key.startswith(_PROVIDER) and "Observer" in value
+    ]
 
 
 def runs_in_utc() -> bool:

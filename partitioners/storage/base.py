@@ -1,7 +1,8 @@
 """The storage protocol, and a path that knows its storage."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import BinaryIO, Protocol
 
@@ -12,6 +13,14 @@ class Entry:
     size: int
     is_folder: bool
     modified_ns: int
+    is_link: bool = False
+    oddity: str | None = None  # what it is if neither a file nor a folder, such as "a pipe"
+    replicas: int = 0  # of a file in HDFS
+    block_nbytes: int = 0
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
 
 
 class Storage(Protocol):
@@ -96,3 +105,11 @@ class Location:
     def write_bytes(self, content: bytes) -> None:
         with self.create() as stream:
             stream.write(content)
+
+
+def in_parallel[T, R](action: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """`map`, for calls that mostly wait for a server or a disk."""
+    if len(items) < 2:
+        return list(map(action, items))
+    with ThreadPoolExecutor(16) as threads:
+        return list(threads.map(action, items))

@@ -6,15 +6,17 @@ import errno
 import itertools
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, BinaryIO, cast
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
-from partitioners.errors import UsageError
+from partitioners.errors import StorageError, UsageError
 from partitioners.storage.base import Entry
 from partitioners.storage.hdfs_client import ClientSettings, translated_errors
+from partitioners.storage.hdfs_features import Access, Hdfs, Policies, Usage
 from partitioners.storage.remote import (
     FileOptions,
     Login,
@@ -34,6 +36,9 @@ if TYPE_CHECKING:
 
 _HEARTBEAT_SECONDS = 3  # HDFS's default
 _REPORT_SECONDS = 0.02  # for a DataNode to tell the NameNode of a block
+
+# The driver's way to the same file system through its JVM.
+JVM_CLIENTS: dict[HdfsStorage, Callable[[], Hdfs]] = {}
 
 
 @dataclass(frozen=True)
@@ -93,7 +98,7 @@ class HdfsStorage:
         return resuming_writer(self.uri(path), self.patience, self._sender(path, writer, 0), resume)
 
     def make_folder(self, path: str) -> None:
-        self._call(path, lambda client: client.mkdirs(path, self.options.folder_mode, create_parent=True))
+        self._call(path, lambda client: client.mkdirs(path, self._masked(client, path, 0o777), create_parent=True))
 
     def rename(self, source: str, target: str) -> None:
         rename_once(
@@ -105,6 +110,48 @@ class HdfsStorage:
     def delete(self, path: str, recursive: bool = True) -> None:
         with suppress(NotADirectoryError):
             self._call(path, lambda client: client.delete(path, recursive))
+
+    def usage(self, path: str) -> Usage:
+        summary = self._call(path, lambda client: client.get_content_summary(path))
+        # hdfs-native gives the -1 of no quota without its sign.
+        quotas = (-1 if quota >= 1 << 63 else quota for quota in (summary.space_quota, summary.quota))
+        return Usage(summary.space_consumed, summary.file_count + summary.directory_count, *quotas)
+
+    def access(self, path: str) -> Access:
+        status = self._call(path, lambda client: client.get_file_info(path))
+        return Access(
+            status.permission & 0o1777, status.group, self._call(path, lambda client: self._acl(client, path))
+        )
+
+    def set_group(self, path: str, group: str) -> None:
+        self._call(path, lambda client: client.set_owner(path, None, group))
+
+    def set_mode(self, path: str, mode: int) -> None:
+        self._call(path, lambda client: client.set_permission(path, mode))
+
+    def set_acl(self, path: str, entries: Sequence[str]) -> None:
+        from hdfs_native import AclEntry
+
+        fields: list[Any] = [entry.split(":") for entry in entries]
+        acl = [AclEntry(kind, "access", rights, name or None) for kind, name, rights in fields]
+        self._call(path, lambda client: client.set_acl(path, acl))
+
+    def policies(self, path: str) -> Policies:
+        return self._fuller_client(path).policies(path)
+
+    def set_erasure_coding(self, path: str, policy: str | None) -> None:
+        self._fuller_client(path).set_erasure_coding(path, policy)
+
+    def set_storage_policy(self, path: str, policy: str) -> None:
+        self._fuller_client(path).set_storage_policy(path, policy)
+
+    def _fuller_client(self, path: str) -> Hdfs:
+        """hdfs-native knows nothing of policies."""
+        if client := JVM_CLIENTS[self]() if self in JVM_CLIENTS else self.detour:
+            return client
+        raise StorageError(
+            f"Cannot learn the erasure coding of {self.uri(path)} without Spark or WebHDFS. Start a SparkSession first."
+        )
 
     def _call[T](self, path: str, action: Callable[[Client], T]) -> T:
         return self.patience.retry(lambda: self._call_once(path, action))
@@ -122,10 +169,29 @@ class HdfsStorage:
     def _create(self, client: Client, path: str) -> FileWriter:
         from hdfs_native import WriteOptions
 
-        options = self.options
-        return client.create(
-            path,
-            WriteOptions(options.block_nbytes, options.replication, options.file_mode, True, create_parent=False),
+        options, mode = self.options, self._masked(client, path, 0o666)
+        return client.create(path, WriteOptions(options.block_nbytes, options.replication, mode, True, False))
+
+    def _masked(self, client: Client, path: str, mode: int) -> int:
+        """A default ACL overrules the umask. Hadoop's client sends both modes for that, but hdfs-native only one."""
+        for parent in PurePosixPath(path).parents if self.options.acls_beat_umask else ():
+            with suppress(FileNotFoundError):
+                if any(entry.startswith("default:") for entry in self._acl(client, str(parent))):
+                    return mode
+                break
+        return mode & ~self.options.umask
+
+    def _acl(self, client: Client, path: str) -> tuple[str, ...]:
+        try:
+            with translated_errors(self.uri(path), self.settings.login):
+                entries = client.get_acl_status(path).entries
+        except OSError as error:
+            if error.errno != errno.ENOTSUP:
+                raise
+            return ()
+        return tuple(
+            f"{'default:' * (each.scope == 'default')}{each.type}:{each.name or ''}:{each.permissions}"
+            for each in entries
         )
 
     def _sender(self, path: str, writer: FileWriter, offset: int) -> Send:
@@ -208,7 +274,10 @@ class _OpenFile:
 
 
 def _entry(status: FileStatus) -> Entry:
-    return Entry(status.path, status.length, status.isdir, status.modification_time * 1_000_000)
+    modified_ns, replicas, block_nbytes = status.modification_time * 1_000_000, status.replication, status.blocksize
+    return Entry(
+        status.path, status.length, status.isdir, modified_ns, replicas=replicas or 0, block_nbytes=block_nbytes or 0
+    )
 
 
 def _detour(authority: str, hadoop: Mapping[str, str], login: Login) -> WebHdfsStorage | None:

@@ -78,7 +78,8 @@ class ClientSettings:
 
         # One thread keeps up with one task. The default is one for each of the node's cores, in every worker.
         os.environ.setdefault("TOKIO_WORKER_THREADS", "1")
-        config = dict(self.hadoop)
+        # Without its proxy provider it reads from the active NameNode alone. An Observer may lag behind the tasks.
+        config = {key: value for key, value in self.hadoop if ".proxy.provider" not in key}
         if ids := namenode_ids(config, self.authority):
             first %= len(ids)
             config[f"dfs.ha.namenodes.{self.authority}"] = ",".join(ids[first:] + ids[:first])

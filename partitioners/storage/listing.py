@@ -1,17 +1,16 @@
-"""Finds the files that an input path stands for."""
+"""Turns the paths of an input into its files, each with the folders that give it partition values."""
 
-import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 from partitioners.errors import DataError
-from partitioners.storage.base import Entry, Location
+from partitioners.storage.base import Location, Storage
+from partitioners.storage.names import is_partition, some_of
+from partitioners.storage.search import Search, mapped
 
-_WILDCARD = re.compile(r"[*?[{]")
-_ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
+_NUMBER = re.compile("([0-9]+)")
 
 
 @dataclass(frozen=True)
@@ -19,10 +18,16 @@ class InputFile:
     location: Location
     size: int
     modified_ns: int
-    folders: tuple[str, ...] = ()  # those between the folder that the user named and the file, such as `day=3`
+    folders: tuple[str, ...] = ()  # those between `base` and the file, such as `day=3`
+    may_drop_values: bool = False  # a glob such as `t/*/*` asked for the file and named no partition
 
     def __str__(self) -> str:
         return str(self.location)
+
+    @property
+    def base(self) -> Location:
+        """What Spark calls the `basePath`."""
+        return Location(self.location.storage, self.location.path.rsplit("/", len(self.folders) + 1)[0] or "/")
 
     def check_unchanged(self) -> None:
         entry = self.location.stat()
@@ -31,74 +36,90 @@ class InputFile:
             raise DataError(f"{self} {what} while the job ran. Run the job again once nothing writes to the input.")
 
 
-def list_files(source: Location) -> list[InputFile]:
-    """The data files of a file, folder or glob, with numbers in their names in numeric order.
+@dataclass(frozen=True)
+class Listing:
+    files: list[InputFile]
+    skipped: list[Location]  # what was left out and might be data
+    notes: list[str]  # sentences for the user
 
-    Folders are searched to any depth. Names that begin with `_` or `.` are skipped, as in Hadoop and Spark.
+
+def list_input(locations: Sequence[Location]) -> Listing:
+    """The data files of some files, folders and globs: in the order given, and by name within each, numbers as numbers.
+
+    Folders are searched to any depth. Names that begin with `_` or `.` are skipped, as in Hadoop and Spark, unless an
+    input spells them out. A file that two inputs hold is taken once. Tables and unfinished files are refused.
     """
-    literal = source.stat()
-    roots = [literal] if literal else list(_glob(source))
-    if not roots:
-        raise DataError(f"The input {source} does not exist, or matches nothing. Check the path and its scheme.")
-    files = {file.location.path: file for root in roots for file in _walk(source, root, ())}
-    return [files[path] for path in sorted(files, key=_natural_order)]
+    searches = Search.all_of(locations)
+    files: dict[tuple[Storage, str], InputFile] = {}
+    repeats = []
+    for search, depth in zip(searches, _base_depths(searches), strict=True):
+        storage = search.source.storage
+        for entry, identity in sorted(search.files, key=lambda found: _natural_order(found[0].path)):
+            location = Location(storage, entry.path)
+            if (storage, identity) in files:
+                repeats.append(location)
+                continue
+            folders = tuple(entry.path.split("/")[depth:-1])
+            files[storage, identity] = InputFile(location, entry.size, entry.modified_ns, folders, search.is_bare_glob)
+    taken = {file.location for file in files.values()} if any(search.skipped for search in searches) else set()
+    skipped = list(dict.fromkeys(each for search in searches for each in search.skipped if each not in taken))
+    notes = []
+    if skipped:
+        notes.append(
+            f"Skipped {some_of(skipped)}, as Spark skips names that start with _ or a dot, and unfinished copies."
+        )
+    if repeats:
+        notes.append(f"More than one input holds {some_of(repeats)}. Each file was read once.")
+    return Listing(list(files.values()), skipped, notes)
 
 
-def _is_hidden(name: str) -> bool:
-    # Spark keeps `_column=value`, which is a partition folder.
-    return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith("._COPYING_")
+def list_files(source: Location) -> list[InputFile]:
+    return list_input([source]).files
 
 
 def _natural_order(path: str) -> tuple[list[str | int], str]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", path))], path
+    return [int(part) if index % 2 else part for index, part in enumerate(_NUMBER.split(path))], path
 
 
-def _walk(source: Location, entry: Entry, folders: tuple[str, ...]) -> Iterator[InputFile]:
-    location = Location(source.storage, entry.path)
-    if not entry.is_folder:
-        yield InputFile(location, entry.size, entry.modified_ns, folders)
-        return
-    for child in location.children():
-        name = posixpath.basename(child.path)
-        if not _is_hidden(name):
-            yield from _walk(source, child, (*folders, name) if child.is_folder else folders)
+def _base_depths(searches: Sequence[Search]) -> list[int]:
+    """For each input, how many steps of its paths come before those that may give partition values.
+
+    One partition that is named outright gives no value, as in Spark. Where a glob or several inputs choose among
+    partitions, the rows could not be told apart without the values, so all of the table's count, as in DuckDB.
+    """
+    fixed = [search.fixed_folder.split("/") for search in searches]
+    tops = [_above_partitions(steps) for steps in fixed]
+    are_several = len({tuple(steps[top:]) for steps, top in zip(fixed, tops, strict=True)}) > 1
+    return [
+        top if are_several or search.chooses_partitions else len(steps)
+        for search, steps, top in zip(searches, fixed, tops, strict=True)
+    ]
 
 
-def _matches(name: str, pattern: str) -> bool:
-    if group := _ALTERNATIVES.search(pattern):
-        before, after = pattern[: group.start()], pattern[group.end() :]
-        return any(_matches(name, before + choice + after) for choice in group[1].split(","))
-    return fnmatchcase(name, pattern.replace("[^", "[!"))
-
-
-def _glob(pattern: Location) -> Iterator[Entry]:
-    if not _WILDCARD.search(pattern.path):
-        return
-    literal_parent = pattern.parent.stat()
-    for parent in [literal_parent] if literal_parent else _glob(pattern.parent):
-        if parent.is_folder:
-            for child in pattern.storage.children(parent.path):
-                name = posixpath.basename(child.path)
-                if name == pattern.name or (_matches(name, pattern.name) and not _is_hidden(name)):
-                    yield child
+def _above_partitions(steps: Sequence[str]) -> int:
+    return next(count for count in range(len(steps), 0, -1) if not is_partition(steps[count - 1]))
 
 
 def by_folder(files: Sequence[InputFile]) -> dict[Location, list[InputFile]]:
-    """The files of one listing, by the folder that holds them."""
-    groups: dict[str, list[InputFile]] = {}
+    groups: dict[tuple[Storage, str], list[InputFile]] = {}
     for file in files:
-        groups.setdefault(file.location.path.rpartition("/")[0], []).append(file)
+        groups.setdefault((file.location.storage, file.location.path.rpartition("/")[0]), []).append(file)
     return {some[0].location.parent: some for some in groups.values()}
 
 
 def check_unchanged(files: Sequence[InputFile]) -> None:
     """Raises `DataError` for a file that is not as it was listed. One call a folder spares the NameNode."""
-    for folder, some in by_folder(files).items():
+
+    def check(some: list[InputFile]) -> None:
+        folder = some[0].location.parent
         listed = folder.children() if len(some) > 8 and folder.stat() else []
         now = {entry.path: (entry.size, entry.modified_ns) for entry in listed}
         for file in some:
             if now.get(file.location.path) != (file.size, file.modified_ns):
                 file.check_unchanged()
+
+    if files:
+        mapped(files[0].location, check, list(by_folder(files).values()))
 
 
 @contextmanager

@@ -8,12 +8,51 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from partitioners.storage.base import Entry
+from partitioners.storage.base import Entry, Location
+
+_ODDITIES = {stat.S_IFIFO: "a pipe", stat.S_IFCHR: "a device", stat.S_IFBLK: "a device", stat.S_IFSOCK: "a socket"}
+_ACL = "system.posix_acl_access"
 
 
 def _entry(path: str) -> Entry:
-    status = os.stat(path)
-    return Entry(path, status.st_size, stat.S_ISDIR(status.st_mode), status.st_mtime_ns)
+    status = os.lstat(path)
+    if is_link := stat.S_ISLNK(status.st_mode):
+        try:
+            status = os.stat(path)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                raise
+            return Entry(path, 0, False, status.st_mtime_ns, is_link, "a link to nothing")
+    oddity = _ODDITIES.get(stat.S_IFMT(status.st_mode))
+    return Entry(path, status.st_size, stat.S_ISDIR(status.st_mode), status.st_mtime_ns, is_link, oddity)
+
+
+def is_local(location: Location) -> bool:
+    return isinstance(location.storage, LocalStorage)
+
+
+def resolved(location: Location) -> Location:
+    """With its symbolic links followed."""
+    return Location(location.storage, os.path.realpath(location.path)) if is_local(location) else location
+
+
+def attribute(path: str, name: str) -> bytes | None:
+    """None also where the system has no extended attributes."""
+    with suppress(OSError, AttributeError):
+        return os.getxattr(path, name)
+    return None
+
+
+def sync(path: str) -> None:
+    """Waits until a file's bytes, or a folder's names, are on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some mounts cannot
+            raise
+    finally:
+        os.close(descriptor)
 
 
 @dataclass(frozen=True)
@@ -30,13 +69,8 @@ class LocalStorage:
     def children(self, path: str) -> list[Entry]:
         entries = []
         for name in os.listdir(path):
-            child = os.path.join(path, name)
-            try:
-                entries.append(_entry(child))
-            except FileNotFoundError:
-                # A link to nothing may stand for data that is missing; a file that just went does not.
-                if os.path.islink(child) and not name.startswith(("_", ".")):
-                    raise
+            with suppress(FileNotFoundError):  # it has just gone
+                entries.append(_entry(os.path.join(path, name)))
         return entries
 
     def open(self, path: str) -> BinaryIO:
@@ -61,3 +95,24 @@ class LocalStorage:
                 shutil.rmtree(path)
             else:
                 os.rmdir(path)
+
+    def set_mode(self, path: str, mode: int) -> None:
+        with suppress(PermissionError):  # a mount with one mode for all
+            os.chmod(path, mode)
+
+    def copy_access(self, model: str, path: str) -> None:
+        wanted, acl = os.stat(model), attribute(model, _ACL)
+        mode = stat.S_IMODE(wanted.st_mode)
+        if acl:
+            os.setxattr(path, _ACL, acl)
+        elif attribute(path, _ACL):
+            os.removexattr(path, _ACL)
+        if os.stat(path).st_gid != wanted.st_gid:
+            try:
+                os.chown(path, -1, wanted.st_gid)
+            except PermissionError:
+                mode &= ~stat.S_IRWXG
+        self.set_mode(path, mode | (stat.S_IRWXU if os.path.isdir(path) else 0))
+        if os.geteuid() == 0 and not os.path.isdir(path):
+            with suppress(OSError):
+                os.chown(path, wanted.st_uid, -1)

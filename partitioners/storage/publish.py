@@ -1,193 +1,145 @@
-"""Makes an output appear whole or not at all.
+"""Makes an output appear whole or not at all, and only where it may."""
 
-A job works in `.NAME.tera/<its own folder>/`, beside the output. It publishes with two renames: the old output into
-that folder, and the new one out of it. Whoever finds the folder of a dead job undoes a half-made swap first.
-"""
-
-import os
-import random
-import time
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from functools import cache
-from pathlib import PurePosixPath
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 
-from partitioners.errors import StorageError, UsageError
-from partitioners.storage import owners
-from partitioners.storage.base import Location
-from partitioners.storage.local import LocalStorage
+from partitioners.errors import StorageError
+from partitioners.storage import job_outputs, local, protection
+from partitioners.storage.base import Location, in_parallel
+from partitioners.storage.names import SUCCESS, is_hidden
+from partitioners.storage.replacing import OldOutput, Target, check_place, replaceable
+from partitioners.storage.stage import Stage, claimed, refill, root_of, swap
+from partitioners.storage.webhdfs import WebHdfsStorage
 
-SUCCESS = "_SUCCESS"
-_RUN_ID = "_run-id"
-_CLAIM_TRIES = 3
+__all__ = ["SUCCESS", "Stage", "Target", "check_output", "publish_file", "publishing", "working_folder"]
 
-
-@dataclass(frozen=True)
-class Target:
-    """Where a job's output goes. An output that the same `run_id` published may be replaced without `overwrite`."""
-
-    location: Location
-    overwrite: bool = False
-    run_id: str | None = None
+_SYNC_PAUSE_SECONDS = 0.2
 
 
-@dataclass(frozen=True)
-class Stage:
-    folder: Location
-
-    @property
-    def output(self) -> Location:
-        """The folder that becomes the output. It starts empty."""
-        return self.folder / "new"
-
-    @property
-    def attempts(self) -> Location:
-        """Where each task attempt writes, under a name of its own."""
-        return self.folder / "attempts"
-
-    @property
-    def old(self) -> Location:
-        return self.folder / "old"
-
-    def accept(self, attempts_and_names: Iterable[tuple[str, str]]) -> None:
-        """Moves the attempts that Spark counted into the output. Any others go with the working folder."""
-        with ThreadPoolExecutor(16) as threads:
-            list(threads.map(lambda pair: (self.attempts / pair[0]).rename(self.output / pair[1]), attempts_and_names))
+def check_output(target: Target, inputs: Sequence[Location] = (), one_file: bool = False) -> None:
+    """Refuses now what `publishing` or, with `one_file`, `publish_file` would refuse at their start."""
+    check_place(target.location, inputs)
+    location = local.resolved(target.location)
+    if location.stat() or root_of(location).stat():
+        with claimed(location) as stage:
+            _prepare(stage, location, replaceable(target, one_file))
 
 
 @contextmanager
-def publishing(target: Target, inputs: Sequence[Location] = ()) -> Iterator[Stage]:
-    """Publishes `stage.output` if the block ends well. `inputs` are the files and folders that it must not harm."""
-    location = _resolved(target.location)
-    with _claimed(location, inputs) as stage:
-        mark = location / _RUN_ID
-        is_own = target.run_id is not None and mark.stat() is not None and mark.read_bytes() == target.run_id.encode()
-        _refuse_existing(location, target.overwrite or is_own)
-        stage.output.make_folder()
-        stage.attempts.make_folder()
+def publishing(target: Target, inputs: Sequence[Location] = (), one_file: bool = False) -> Iterator[Stage]:
+    """Publishes `stage.output` if the block ends well. `inputs` are the files and folders that it must not harm.
+
+    With `one_file`, the block leaves one part in `stage.output`, and the output is that file.
+    """
+    with _publishing(target, inputs, one_file) as stage:
         yield stage
-        if target.run_id is not None:
-            (stage.output / _RUN_ID).write_bytes(target.run_id.encode())
-        (stage.output / SUCCESS).write_bytes(b"")
-        _swap(stage, location, target.overwrite or is_own)
+        if not one_file:
+            if target.run_id is not None:
+                (stage.output / job_outputs.RUN_ID).write_bytes(target.run_id.encode())
+            (stage.output / SUCCESS).write_bytes(b"")
+    if one_file:
+        job_outputs.mark_file(local.resolved(target.location), target.run_id)
 
 
 def publish_file(target: Target, content: bytes, inputs: Sequence[Location] = ()) -> None:
     """Publishes one small file. A run with an id may find the same bytes there already, as its retry would."""
-    location = _resolved(target.location)
-    with _claimed(location, inputs) as stage:
-        entry = location.stat()
-        if entry and entry.is_folder:
-            raise StorageError(f"The output {location} is a folder, and this job writes a file. Name a file.")
-        if not (entry and target.run_id and entry.size == len(content) and location.read_bytes() == content):
-            stage.output.write_bytes(content)
-            _swap(stage, location, target.overwrite)
+    entry = target.location.stat() if target.run_id else None
+    if entry and not entry.is_folder and entry.size == len(content) and target.location.read_bytes() == content:
+        check_place(target.location, inputs)
+        return
+    with _publishing(target, inputs, one_file=True) as stage:
+        (stage.output / "file").write_bytes(content)
 
 
 @contextmanager
 def working_folder(location: Location) -> Iterator[Location]:
     """A folder for data that nobody keeps. It goes at the end or, after a crash, when the next job asks for it."""
-    with _claimed(_resolved(location), ()) as stage:
+    with claimed(local.resolved(location)) as stage:
         yield stage.attempts
 
 
-def _refuse_existing(location: Location, may_replace: bool) -> None:
-    if not may_replace and location.stat():
-        raise StorageError(f"The output {location} already exists. Pass --overwrite to replace it, or name another.")
+@contextmanager
+def _publishing(target: Target, inputs: Sequence[Location], one_file: bool) -> Iterator[Stage]:
+    check_place(target.location, inputs)
+    location = local.resolved(target.location)
+    with claimed(location) as stage:
+        old = replaceable(target, one_file)
+        _prepare(stage, location, old)
+        with _syncing(stage) if old and old.has_content else nullcontext(stage) as given:
+            yield given
+        if not stage.output.stat():
+            raise StorageError(f"Another job took this one for dead and cleared its work on {location}. Run it again.")
+        if one_file:
+            _keep_only_part(stage)
+        _commit(stage, replace(target, location=location), inputs, one_file)
 
 
-def _swap(stage: Stage, location: Location, may_replace: bool) -> None:
-    _refuse_existing(location, may_replace)
-    if not stage.output.stat():
-        raise StorageError(f"Another job took this one for dead and cleared its work on {location}. Run it again.")
-    if may_replace and location.stat():
-        location.rename(stage.old)
-    stage.output.rename(location)
+def _prepare(stage: Stage, location: Location, old: OldOutput | None) -> None:
+    folders = [stage.output, stage.attempts]
+    if old:
+        protection.close_to_others(stage.folder, location)
+    if old and old.entry.is_folder and protection.has_protection(location):
+        protection.make_stand_ins(location, folders)
+    else:
+        for folder in folders:
+            folder.make_folder()
 
 
-def _resolved(location: Location) -> Location:
-    is_local = isinstance(location.storage, LocalStorage)
-    return replace(location, path=os.path.realpath(location.path)) if is_local else location
+def _keep_only_part(stage: Stage) -> None:
+    (name,) = (entry.name for entry in stage.output.children() if not is_hidden(entry.name))
+    stage.output.rename(stage.folder / "rest")
+    (stage.folder / "rest" / name).rename(stage.output)
 
 
-def _refuse_overlap(output: Location, inputs: Sequence[Location]) -> None:
-    path = PurePosixPath(output.path)
-    if not output.name or (
-        isinstance(output.storage, LocalStorage) and PurePosixPath(os.getcwd()).is_relative_to(path)
-    ):
-        raise UsageError(f"The output {output} is or holds the current or the root folder. Name a folder of its own.")
-    inside, around = output.path + "/", {str(parent) for parent in path.parents}
-    resolved_folder = cache(os.path.realpath)
-    for given in inputs:
-        real_path = given.path
-        if isinstance(given.storage, LocalStorage):
-            folder, name = os.path.split(given.path)
-            real_path = (
-                os.path.realpath(real_path)
-                if os.path.islink(real_path)
-                else os.path.join(resolved_folder(folder), name)
-            )
-        for source in [given] if real_path == given.path else [given, replace(given, path=real_path)]:
-            if (source.path + "/").startswith(inside) and _is_on(output, source):
-                raise UsageError(f"The output {output} is or contains the input {given}. Name another output.")
-            if source.path in around and _is_on(output, source):
-                steps = path.relative_to(source.path).parts
-                if not any(step.startswith(("_", ".")) for step in steps):
-                    raise UsageError(
-                        f"The output {output} is inside the input {given}, so later jobs would read it as input. "
-                        "Name an output beside it."
-                    )
+def _commit(stage: Stage, target: Target, inputs: Sequence[Location], one_file: bool) -> None:
+    location = target.location
+    check_place(location, inputs)
+    old = replaceable(target, one_file)
+    syncs = old and old.has_content and local.is_local(location)
+    if old and one_file:
+        protection.copy_access(location, stage.output)
+    if syncs:
+        in_parallel(local.sync, _paths_under(stage.output))
+    if old and old.entry.is_folder and protection.has_protection(location):
+        protection.check_quota(location, stage.output)
+        refill(stage, location, old.children)
+    else:
+        swap(stage, location, replaces=old is not None)
+    if syncs:
+        in_parallel(local.sync, [location.path, location.parent.path])
 
 
-def _is_on(output: Location, source: Location) -> bool:
-    """Whether `source` is on the output's file system, which may go by two names, such as hdfs and webhdfs."""
-    if source.storage == output.storage:
-        return True
-    one, other = source.stat(), output.storage.stat(source.path)
-    return bool(one and other and (one.size, one.modified_ns // 10**6) == (other.size, other.modified_ns // 10**6))
+def _paths_under(location: Location) -> list[str]:
+    entry = location.stat()
+    children = location.children() if entry and entry.is_folder else ()
+    return [*(path for child in children for path in _paths_under(location / child.name)), location.path]
 
 
 @contextmanager
-def _claimed(location: Location, inputs: Sequence[Location]) -> Iterator[Stage]:
-    """A working folder, once no live job has one for this output."""
-    _refuse_overlap(location, inputs)
-    root = location.parent / f".{location.name}.tera"
-    for tries_left in reversed(range(_CLAIM_TRIES)):
-        stage = Stage(root / owners.new_folder_name())
+def _syncing(stage: Stage) -> Iterator[Stage]:
+    """Sends parts to the disk while the tasks work, so that the commit has little left to wait for."""
+    storage = stage.folder.storage
+    if isinstance(storage, WebHdfsStorage):
+        storage = replace(storage, options=replace(storage.options, syncs=True))
+    stopped = threading.Event()
+
+    def keep_syncing() -> None:
+        synced = set()
+        while local.is_local(stage.folder) and not stopped.wait(_SYNC_PAUSE_SECONDS):
+            with suppress(FileNotFoundError):
+                for entry in stage.attempts.children():
+                    if entry not in synced and "part-" in entry.name and not stopped.is_set():
+                        local.sync(entry.path)
+                        synced.add(entry)
+
+    # The kernel reports a failed write once, so a failure here must fail the job.
+    with ThreadPoolExecutor(1) as thread:
+        syncing = thread.submit(keep_syncing)
         try:
-            stage.folder.make_folder()
-        except FileNotFoundError:
-            stage.folder.make_folder()  # a job that just ended took the empty root away
-        try:
-            with owners.heartbeat(stage.folder):
-                others = [Location(root.storage, entry.path) for entry in root.children()]
-                others = [other for other in others if other.name != stage.folder.name]
-                if not any(owners.is_alive(other, stage.folder) for other in others):
-                    for other in others:
-                        _clear(Stage(other), location)
-                    yield stage
-                    return
+            yield Stage(Location(storage, stage.folder.path))
         finally:
-            _clear(stage, location)
-            with suppress(OSError):
-                root.delete(recursive=False)
-        # Two jobs that start together both step back, and the pause lets one through.
-        time.sleep(random.random() * tries_left / 2)
-    raise StorageError(f"Another job is writing {location}. Wait for it to end, or name another output.")
-
-
-def _clear(stage: Stage, location: Location) -> None:
-    if stage.old.stat() and stage.output.stat():
-        if location.stat():
-            raise StorageError(
-                f"A job that died left the earlier output in {stage.old}, and something else is now at {location}. "
-                "Move or delete one of the two."
-            )
-        stage.old.rename(location)
-    # Under a new name, tasks that still run can add nothing to it.
-    doomed = stage.folder.parent / f"{stage.folder.name}-cleared"
-    with suppress(FileNotFoundError):
-        stage.folder.rename(doomed)
-    doomed.delete()
+            stopped.set()
+    syncing.result()

@@ -39,6 +39,7 @@ _ERRNO_BY_EXCEPTION = {
 }
 # HDFS reports these under a class that says too little.
 _ERRNO_BY_PHRASE = {
+    "Support for ACLs has been disabled": errno.ENOTSUP,
     "is not a directory": errno.ENOTDIR,
     "must both be directories": errno.EEXIST,
     "Failed to find datanode": errno.ECONNREFUSED,
@@ -69,6 +70,8 @@ class FileOptions:
     replication: int | None
     block_nbytes: int | None
     umask: int
+    acls_beat_umask: bool = True  # in a folder with a default ACL
+    syncs: bool = False  # whether WebHDFS waits for the disks, as hdfs-native always does
 
     @classmethod
     def of(cls, hadoop: Mapping[str, str]) -> FileOptions:
@@ -79,7 +82,8 @@ class FileOptions:
         if block_nbytes is not None and (block_nbytes <= 0 or block_nbytes % 512):
             raise UsageError(f"dfs.blocksize is {block!r}. Set it to a multiple of 512 bytes, such as 256m.")
         umask = int(hadoop.get("fs.permissions.umask-mode", "022"), 8)
-        return cls(int(replication) if replication else None, block_nbytes, umask)
+        acls_beat_umask = hadoop.get("dfs.namenode.posix.acl.inheritance.enabled", "").lower() != "false"
+        return cls(int(replication) if replication else None, block_nbytes, umask, acls_beat_umask)
 
     @property
     def file_mode(self) -> int:

@@ -19,7 +19,7 @@ from partitioners.storage.webhdfs import WebHdfsStorage
 SETTINGS = (
     rf"{NATIVE_SETTINGS}|fs\.(defaultFS|permissions\.umask-mode|viewfs\.mounttable\..+)|hadoop\.rpc\.protection"
     r"|dfs\.(replication|blocksize|http\.policy|encrypt\.data\.transfer|user\.home\.dir\.prefix)"
-    r"|dfs\.namenode\.https?-address.*"
+    r"|dfs\.namenode\.(https?-address.*|posix\.acl\.inheritance\.enabled)"
 )
 # Hadoop takes a path's characters as they are, so `?`, `#` and `%` are not URL syntax here.
 _URI = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*):(?://(?P<authority>[^/]*)|(?=/))(?P<path>.*)", re.DOTALL)

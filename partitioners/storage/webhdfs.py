@@ -5,13 +5,14 @@ from __future__ import annotations
 import errno
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from partitioners.errors import UsageError
 from partitioners.storage.base import Entry
+from partitioners.storage.hdfs_features import NO_ERASURE_CODING, Access, Policies, Usage
 from partitioners.storage.remote import FileOptions, Login, Patience, namenode_ids, rename_once
 from partitioners.storage.streams import RangeReader, Send, resuming_writer
 
@@ -44,7 +45,7 @@ class WebHdfsStorage:
 
     def stat(self, path: str) -> Entry | None:
         try:
-            return _entry(path, self._ask("get_file_status", path).json()["FileStatus"])
+            return _entry(path, self._status(path))
         except FileNotFoundError, NotADirectoryError:
             return None
 
@@ -74,6 +75,8 @@ class WebHdfsStorage:
             "overwrite": True,
             "createparent": False,
             "permission": f"{self.options.file_mode:o}",
+            "unmaskedpermission": "666",
+            "createflag": "create,overwrite,sync_block" if self.options.syncs else None,
             "replication": self.options.replication,
             "blocksize": self.options.block_nbytes,
         }
@@ -84,7 +87,7 @@ class WebHdfsStorage:
         return send
 
     def make_folder(self, path: str) -> None:
-        self._ask("mkdirs", path, permission=f"{self.options.folder_mode:o}")
+        self._ask("mkdirs", path, permission=f"{self.options.folder_mode:o}", unmaskedpermission="777")
 
     def rename(self, source: str, target: str) -> None:
         # Without options, a folder at the target would take the source in.
@@ -98,6 +101,38 @@ class WebHdfsStorage:
         with suppress(NotADirectoryError):
             self._ask("delete", path, recursive=recursive)
 
+    def usage(self, path: str) -> Usage:
+        summary = self._ask("get_content_summary", path).json()["ContentSummary"]
+        names = summary["fileCount"] + summary["directoryCount"]
+        return Usage(summary["spaceConsumed"], names, summary["spaceQuota"], summary["quota"])
+
+    def access(self, path: str) -> Access:
+        status = self._status(path)
+        acl = self._ask("get_acl_status", path).json()["AclStatus"]["entries"] if status.get("aclBit") else ()
+        return Access(int(status["permission"], 8) & 0o1777, status["group"], tuple(acl))
+
+    def set_group(self, path: str, group: str) -> None:
+        self._ask("set_owner", path, group=group)
+
+    def set_mode(self, path: str, mode: int) -> None:
+        self._ask("set_permission", path, permission=f"{mode:o}")
+
+    def set_acl(self, path: str, entries: Sequence[str]) -> None:
+        self._ask("set_acl", path, aclspec=",".join(entries))
+
+    def policies(self, path: str) -> Policies:
+        storage = self._ask("get_storage_policy", path).json()["BlockStoragePolicy"]["name"]
+        return Policies(self._status(path).get("ecPolicy"), storage)
+
+    def set_erasure_coding(self, path: str, policy: str | None) -> None:
+        self._ask("set_ec_policy", path, ecpolicy=policy or NO_ERASURE_CODING)
+
+    def set_storage_policy(self, path: str, policy: str) -> None:
+        self._ask("set_storage_policy", path, storagepolicy=policy)
+
+    def _status(self, path: str) -> dict[str, Any]:
+        return self._ask("get_file_status", path).json()["FileStatus"]
+
     def _ask(self, operation: str, path: str, **parameters: object) -> Any:
         return self.patience.retry(lambda: self._client().ask(operation, path, **parameters))
 
@@ -108,4 +143,6 @@ class WebHdfsStorage:
 
 
 def _entry(path: str, status: Mapping[str, Any]) -> Entry:
-    return Entry(path, status["length"], status["type"] == "DIRECTORY", status["modificationTime"] * 1_000_000)
+    is_folder, modified_ns = status["type"] == "DIRECTORY", status["modificationTime"] * 1_000_000
+    replicas, block_nbytes = status["replication"], status["blockSize"]
+    return Entry(path, status["length"], is_folder, modified_ns, replicas=replicas, block_nbytes=block_nbytes)

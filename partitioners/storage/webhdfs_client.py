@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import hdfs
 import requests
 import urllib3
+from hdfs.client import _Request
 
 from partitioners.storage.remote import Login, hadoop_error, silence
 from partitioners.units import MIB
@@ -23,6 +24,10 @@ _TOKEN = re.compile(r"delegation=[^&\s'\"]*")
 class WebClient(hdfs.Client):
     """Each method tries every NameNode once."""
 
+    _get_storage_policy = _Request("GET")
+    _set_storage_policy = _Request("PUT")
+    _set_ec_policy = _Request("PUT")
+
     def __init__(self, root_uri: str, urls: tuple[str, ...], login: Login, seconds: float) -> None:
         session = requests.Session()
         # Hadoop's clients do not go through the environment's web proxy, which would see the data and the token.
@@ -32,6 +37,16 @@ class WebClient(hdfs.Client):
         self._root_uri, self._seconds = root_uri, seconds
         self._identity = {"delegation": login.token} if login.token else {"user.name": login.user}
         self._failed_datanode: str | None = None
+        if len(urls) > 1:
+            self._start_at_active()
+
+    def _start_at_active(self) -> None:
+        """An Observer answers WebHDFS's reads however far it lags."""
+        for url in list(self._urls):
+            with suppress(requests.RequestException):
+                if self._session.get(f"{url}/isActive", timeout=min(5, self._seconds)).ok:
+                    self._urls.rotate(-self._urls.index(url))
+                    return
 
     def resolve(self, hdfs_path: str) -> str:
         return hdfs_path  # the package would give `#LATEST` in a name a meaning

@@ -55,7 +55,7 @@ def test_what_could_be_misread_is_refused(tmp_path, files, settings, error, mess
 
 def test_csv_never_loses_the_values_of_partition_folders(tmp_path):
     kind = kind_of(tmp_path, {"day=1/a.csv": b"a\n1\n"}, "a")
-    with pytest.raises(DataError, match=r"glob that ends in /\*/\*\."):
+    with pytest.raises(DataError, match=r"no = in it: .*/\*/\*.\. To keep"):
         block_format(kind, list_files(locate(str(tmp_path), {})), Description((Key("a"),)), Site())
     assert (
         block_format(kind, list_files(locate(f"{tmp_path}/*/*", {})), Description((Key("a"),)), Site()).suffix == ".csv"

@@ -39,7 +39,7 @@ def test_missing_input(folder, pattern):
 
 def test_a_link_to_nothing_is_not_skipped(folder):
     (folder / "c1/z").symlink_to(folder / "gone")
-    with pytest.raises(FileNotFoundError):
+    with pytest.raises(DataError, match="link to nothing"):
         list_files(local(folder / "c1"))
 
 

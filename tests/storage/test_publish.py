@@ -5,7 +5,7 @@ import pytest
 
 from partitioners import StorageError, UsageError
 from partitioners.storage import owners
-from partitioners.storage.publish import Target, publish_file, publishing
+from partitioners.storage.publish import Target, check_output, publish_file, publishing
 from tests.support import local, run
 
 # Publishes over an old output, and dies just before or after its nth rename.
@@ -22,7 +22,7 @@ def rename(source, target, rename=os.rename):
         act()
 os.rename = rename
 with publishing(Target(locate(sys.argv[1], {}), overwrite=True)) as stage:
-    (stage.output / "data").write_bytes(b"new")
+    (stage.output / "part-r-00000").write_bytes(b"new")
 """
 
 
@@ -30,7 +30,7 @@ def publish(path, content, inputs=(), **options):
     with publishing(Target(local(path), **options), [local(each) for each in inputs]) as stage:
         if content is None:
             raise ZeroDivisionError
-        (stage.output / "data").write_bytes(content)
+        (stage.output / "part-r-00000").write_bytes(content)
 
 
 @pytest.fixture
@@ -41,34 +41,34 @@ def out(tmp_path):
 
 def test_leaves_the_output_and_nothing_else(out):
     publish(out, b"new", overwrite=True)
-    assert (out / "data").read_bytes() == b"new"
-    assert (os.listdir(out.parent), sorted(os.listdir(out))) == (["out"], ["_SUCCESS", "data"])
+    assert (out / "part-r-00000").read_bytes() == b"new"
+    assert (os.listdir(out.parent), sorted(os.listdir(out))) == (["out"], ["_SUCCESS", "part-r-00000"])
 
 
 def test_an_existing_output_needs_overwrite(out):
-    with pytest.raises(StorageError, match="--overwrite"):
+    with pytest.raises(StorageError, match="overwrite=True"):
         publish(out, b"new")
-    assert (out / "data").read_bytes() == b"old"
+    assert (out / "part-r-00000").read_bytes() == b"old"
 
 
 def test_a_failed_job_leaves_the_old_output_whole(out):
     with pytest.raises(ZeroDivisionError):
         publish(out, None, overwrite=True)
-    assert ((out / "data").read_bytes(), os.listdir(out.parent)) == (b"old", ["out"])
+    assert ((out / "part-r-00000").read_bytes(), os.listdir(out.parent)) == (b"old", ["out"])
 
 
-@pytest.mark.parametrize("source", ["out", "out/data", "link/data", "link", "."])
+@pytest.mark.parametrize("source", ["out", "out/part-r-00000", "link/part-r-00000", "link", "."])
 def test_never_replaces_or_joins_its_input(out, source):
     (out.parent / "link").symlink_to(out)
     with pytest.raises(UsageError, match="the input"):
         publish(out, b"new", [out.parent / source], overwrite=True)
-    assert (out / "data").read_bytes() == b"old"
+    assert (out / "part-r-00000").read_bytes() == b"old"
 
 
 def test_a_similar_name_is_no_overlap(out):
-    publish(out.parent / "out2", b"new", [out, out / "data"])
+    publish(out.parent / "out2", b"new", [out, out / "part-r-00000"])
     publish(out / "_hidden", b"new", [out])
-    assert (out.parent / "out2/data").exists() and (out / "_hidden/data").exists()
+    assert (out.parent / "out2/part-r-00000").exists() and (out / "_hidden/part-r-00000").exists()
 
 
 def test_never_replaces_the_current_folder(out, monkeypatch):
@@ -77,20 +77,21 @@ def test_never_replaces_the_current_folder(out, monkeypatch):
         publish(out.parent, b"new", overwrite=True)
 
 
-@pytest.mark.parametrize(("step", "survivor"), [(0, b"old"), (1, b"old"), (2, b"old"), (3, b"new"), (5, b"new")])
+@pytest.mark.parametrize(("step", "survivor"), [*((step, b"old") for step in (1, 5, 7, 9, 11, 13, 15)), (17, b"new")])
 def test_a_rerun_restores_what_a_crash_moved_aside(out, step, survivor):
     run(sys.executable, "-c", CRASH, out, step, status=9)
     with pytest.raises(StorageError, match="already exists"):
-        publish(out, b"third")
-    assert ((out / "data").read_bytes(), os.listdir(out.parent)) == (survivor, ["out"])
+        check_output(Target(local(out)))
+    assert sorted(os.listdir(out)) == ["_SUCCESS", "part-r-00000"]
+    assert ((out / "part-r-00000").read_bytes(), os.listdir(out.parent)) == (survivor, ["out"])
 
 
 def test_an_old_output_is_kept_if_its_place_is_taken(out):
-    run(sys.executable, "-c", CRASH, out, 1, status=9)
+    run(sys.executable, "-c", CRASH, out, 9, status=9)
     out.mkdir()
     with pytest.raises(StorageError, match="earlier output"):
         publish(out, b"third", overwrite=True)
-    assert [path.read_bytes() for path in out.parent.glob(".out.tera/*/old/data")] == [b"old"]
+    assert [path.read_bytes() for path in out.parent.glob(".out.tera/*/kept/part-r-00000")] == [b"old"]
 
 
 @pytest.mark.parametrize("on_this_machine", [True, False])
@@ -99,10 +100,10 @@ def test_a_second_job_steps_back_from_a_live_one(out, monkeypatch, on_this_machi
     if not on_this_machine:
         monkeypatch.setattr(owners, "_process_name", lambda pid: None)
     with publishing(Target(local(out), overwrite=True)) as stage:
-        (stage.output / "data").write_bytes(b"first")
+        (stage.output / "part-r-00000").write_bytes(b"first")
         with pytest.raises(StorageError, match="Another job is writing"):
             publish(out, b"second", overwrite=True)
-    assert ((out / "data").read_bytes(), os.listdir(out.parent)) == (b"first", ["out"])
+    assert ((out / "part-r-00000").read_bytes(), os.listdir(out.parent)) == (b"first", ["out"])
 
 
 def test_a_job_elsewhere_is_dead_once_its_heartbeat_is_old(out):

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from partitioners.formats.arrow_rows import ArrowFormat
 from partitioners.formats.base import closing_writer
 from partitioners.formats.columnar import parquet_footer as footers
-from partitioners.formats.partition_folders import SPARK_TYPE_NAMES
+from partitioners.formats.partition_folders import spark_type_name
 from partitioners.formats.table_schema import column_at
 from partitioners.order import arrow_buffers as buffers
 from partitioners.order.key_spec import Key
@@ -139,7 +139,7 @@ def _kept_entries(source: dict[bytes, bytes], added: Sequence[pa.Field]) -> dict
     with suppress(LookupError, ValueError, TypeError):
         described = json.loads(source[footers.SPARK_SCHEMA])
         described["fields"] += [
-            {"name": field.name, "type": SPARK_TYPE_NAMES[field.type], "nullable": True, "metadata": {}}
+            {"name": field.name, "type": spark_type_name(field.type), "nullable": True, "metadata": {}}
             for field in added
         ]
         entries[footers.SPARK_SCHEMA] = json.dumps(described, separators=(",", ":")).encode()

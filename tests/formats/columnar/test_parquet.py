@@ -76,7 +76,7 @@ def test_partition_folders_become_columns(tmp_path):
     write(tmp_path / "day=2024-01-31/n=__HIVE_DEFAULT_PARTITION__/s=01/0.parquet", {"v": [2]})
     assert ours(tmp_path, "day").read().to_pylist() == [
         {"v": 2, "day": date(2024, 1, 31), "n": None, "s": "01"},
-        {"v": 1, "day": date(2024, 2, 1), "n": 7, "s": "a/b"},
+        {"v": 1, "day": date(2024, 2, 1), "n": "07", "s": "a/b"},
     ]
     assert len(estimates(form_of(tmp_path, "day"), files_at(tmp_path))[0]) == 2
     write(tmp_path / "stray.parquet", {"v": [3]})
@@ -162,8 +162,7 @@ def test_files_that_differ(tmp_path, other, error, message):
 def test_rarer_rules_are_left_to_spark(tmp_path):
     write(tmp_path / "old/a.parquet", {"k": [date(1, 1, 1)]}, {"org.apache.spark.version": "2.4.8"})
     write(tmp_path / "nested/a.parquet", {"k": [[1]]})
-    write(tmp_path / "folders/x=1.5/a.parquet", {"k": [1]})
-    for name, reason in {"old": "legacy calendar", "nested": "not a scalar", "folders": "partition folders"}.items():
+    for name, reason in {"old": "legacy calendar", "nested": "not a scalar"}.items():
         with pytest.raises(NeedsSpark, match=reason):
             ours(tmp_path / name, "k")
 
