@@ -3,13 +3,16 @@
 import argparse
 import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from partitioners.cli import options, summaries
-from partitioners.cli.program import Job, Outcome, main
+from partitioners.cli.program import Outcome, main
 from partitioners.errors import UsageError
 from partitioners.records.layout import FORMATS
 from partitioners.units import RATE_NAMES, format_size
+
+if TYPE_CHECKING:
+    from partitioners.engine.runner import Runner
 
 SHUFFLES_BLOCKS = True
 
@@ -29,20 +32,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run_without_spark(args: argparse.Namespace) -> None:
+def check(args: argparse.Namespace) -> None:
     if args.repeat < 1 or not args.threshold >= 0 or not (args.within is None or args.within > 0):
         raise UsageError("--repeat must be at least 1, --within above 0, and --threshold 0 or more.")
 
 
-def run(job: Job, args: argparse.Namespace) -> Outcome:
+def run(args: argparse.Namespace, runner: Runner) -> Outcome:
+    from partitioners.files.job import Job
     from partitioners.terasort import benchmark
 
+    job = Job("benchmark", {"runner": runner})
+    job.report_to(args.report)
     limit = args.within or (60.0 if args.minute else None)
     baseline = args.baseline and benchmark.read_baseline(job.locate(args.baseline), None if limit else args.rows)
-    with benchmark.runner(job.session, job.locate(args.dir), args.format, args.partitions) as run_phases:
+    with benchmark.phase_runs(runner, job.locate(args.dir, for_tasks=True), args.format, args.partitions) as run_phases:
         runs = [benchmark.largest_within(run_phases, args.rows, limit) if limit else run_phases(args.rows)]
         runs += [run_phases(runs[0].rows) for _ in range(args.repeat - 1)]
-    result = benchmark.figures(runs, job.session.resources.slots) | {"format": args.format}
+    result = benchmark.figures(runs, runner.resources.slots) | {"format": args.format}
     faults = list(result["faults"])
     if limit:
         result |= {"within_seconds": limit, "reached_size": runs[0].rows == args.rows}
@@ -53,6 +59,7 @@ def run(job: Job, args: argparse.Namespace) -> Outcome:
             for phase, slowdown in result["slowdowns"].items()
             if 100 * slowdown > args.threshold
         ]
+    job.write_page({"job": job.name, "seconds": result["rates"]["total"]["seconds"], **result})
     return Outcome(result, _describe(result), faults)
 
 

@@ -1,19 +1,13 @@
 """Describe an output folder or a range map, draw its trie, or trace a key to its partition."""
 
-from __future__ import annotations
-
 import argparse
-import os
 import sys
 from typing import TYPE_CHECKING
 
-from partitioners.cli.program import Job, Outcome, main
+from partitioners.cli.program import Outcome, main
 
 if TYPE_CHECKING:
-    from partitioners.storage.base import Location
-
-# With any of these, only Spark knows which file system a bare path is on.
-_SITE_VARIABLES = ("HADOOP_CONF_DIR", "YARN_CONF_DIR", "SPARK_CONF_DIR", "SPARK_HOME", "PYSPARK_GATEWAY_PORT")
+    from partitioners.engine.runner import Runner
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,28 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--all", action="store_true", help="show every boundary and the whole trie")
 
 
-def run_without_spark(args: argparse.Namespace) -> Outcome | None:
-    has_settings = getattr(args, "conf", None) or getattr(args, "properties_file", None)
-    is_local = args.path.startswith("file:") or not (
-        ":/" in args.path or has_settings or any(map(os.environ.get, _SITE_VARIABLES))
-    )
-    if args.result or not is_local:
-        return None
-    from partitioners.storage.schemes import locate
-
-    return _inspect(locate(args.path, {}), args)
-
-
-def run(job: Job, args: argparse.Namespace) -> Outcome:
-    from partitioners.spark.hadoop import locate_for_spark
-
-    return _inspect(locate_for_spark(job.session.context, args.path), args)
-
-
-def _inspect(path: Location, args: argparse.Namespace) -> Outcome:
+def run(args: argparse.Namespace, runner: Runner) -> Outcome:
     from partitioners.inspection.outputs import inspect_path
 
-    result, lines = inspect_path(path, args.trace, args.hex, args.all)
+    result, lines = inspect_path(runner.locate(args.path), args.trace, args.hex, args.all)
     return Outcome(result, "\n".join(lines))
 
 

@@ -2,21 +2,21 @@
 
 import argparse
 import sys
-from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from partitioners.cli import file_options, options
-from partitioners.cli.program import Job, Outcome, main
+import partitioners as P
+from partitioners.cli import file_options, options, summaries
+from partitioners.cli.program import Outcome, main
 from partitioners.errors import UsageError
-from partitioners.order.key_spec import Key
-from partitioners.units import MIB
+
+if TYPE_CHECKING:
+    from partitioners.engine.runner import Runner
 
 SHUFFLES_BLOCKS = True
 
-_PARTITION_NBYTES = 128 * MIB
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", metavar="IN", help="a file, folder or glob")
+    parser.add_argument("input", nargs="+", metavar="IN", help="files, folders or globs")
     parser.add_argument("output", metavar="OUT", help="the folder to write")
     parser.add_argument(
         "--by",
@@ -35,58 +35,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     file_options.add_description(parser)
 
 
-def run_without_spark(args: argparse.Namespace) -> None:
-    from partitioners.datastage.strategy_text import StrategyText
+def check(args: argparse.Namespace) -> None:
+    from partitioners.files.repartition import check_count
 
-    name = StrategyText.parse(args.by).name
-    is_configured = args.config_file is not None or args.pool is not None
     if args.keys:
         raise UsageError("Keys go in the strategy. Write them as in --by 'hash(zip)', without --key.")
-    if is_configured and args.partitions:
-        raise UsageError("--partitions and a configuration file both give the count. Leave one of them out.")
-    if name == "same" and (args.partitions or is_configured):
-        raise UsageError("The strategy same makes a partition of each input file. Give no count.")
+    check_count(args.by, args.partitions, args.config_file is not None or args.pool is not None)
 
 
-def run(job: Job, args: argparse.Namespace) -> Outcome:
-    from partitioners.datastage.config_file import partitions_from_config
-    from partitioners.datastage.strategy_text import StrategyText
-    from partitioners.files.repartition import repartition
-    from partitioners.files.user_sort import Source
-    from partitioners.spark.hadoop import locate_for_spark
-    from partitioners.strategies.db2 import DistributionMap
-
-    session, text, range_map = job.session, StrategyText.parse(args.by), file_options.range_map(job, args)
-    keys = text.keys or (range_map.keys if range_map else ())
-    if "index" in text.settings:
-        keys = (Key.parse(text.settings["index"]),)
-    source = Source(session, args.input, replace(file_options.description(args), keys=keys, sorts=False))
-    partitions = args.partitions
-    if args.config_file is not None or args.pool is not None:
-        partitions = partitions_from_config(args.config_file, args.pool or "")
-    elif partitions is None and range_map is None and text.name != "db2":
-        partitions = max(session.resources.slots, sum(file.size for file in source.files) // _PARTITION_NBYTES)
-    strategy = text.build(partitions, range_map, DistributionMap.from_file(args.db2_map) if args.db2_map else None)
-    target = job.target(locate_for_spark(session.context, args.output))
-    inputs = [
-        locate_for_spark(session.context, path) for path in (args.range_map, args.db2_map, args.config_file) if path
-    ]
-    done, route = repartition(session, source, target, strategy, inputs, file_options.notes("repartition"))
-    result = {
-        "rows": done.balance.rows,
-        "partitions": len(done.balance.partition_rows),
-        "strategy": str(strategy),
-        "format": source.kind,
-        "route": route,
-        "output": str(target.location),
-        "skipped_empty_rows": done.skipped_empty_rows,
-        "bytes": done.nbytes,
-        "phases": done.phases,
-        "partition_seconds": done.partition_seconds,
-        **done.balance.to_dict(),
-    }
-    skipped = f" Left out {done.skipped_empty_rows:,} empty rows." * bool(done.skipped_empty_rows)
-    return Outcome(result, f"Wrote {target.location} by {strategy} in {job.seconds:.1f} s.{skipped}\n{done.balance}")
+def run(args: argparse.Namespace, runner: Runner) -> Outcome:
+    result = P.repartition_files(args.input, args.output, **options.keywords(args, runner))
+    lines = [f"Wrote {result.output} by {result.strategy} in {result.seconds:.1f} s.", *summaries.left_out(result)]
+    return Outcome(result.as_dict(), f"{' '.join(lines)}\n{result.balance}")
 
 
 if __name__ == "__main__":

@@ -2,10 +2,15 @@
 
 import argparse
 import sys
+from typing import TYPE_CHECKING
 
+import partitioners as P
 from partitioners.cli import options, summaries
-from partitioners.cli.program import Job, Outcome, main
+from partitioners.cli.program import Outcome, main
 from partitioners.records.layout import FORMATS
+
+if TYPE_CHECKING:
+    from partitioners.engine.runner import Runner
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,15 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_partitions(parser, "from the size and cores")
 
 
-def run(job: Job, args: argparse.Namespace) -> Outcome:
-    from partitioners.terasort.generate import teragen
-
-    target = job.target(job.locate(args.output))
-    result = teragen(job.session, args.rows, target, args.format, args.first_row, args.partitions)
-    pace = summaries.pace(result["bytes"], job.seconds)
-    return Outcome(
-        result, f"Wrote {result['rows']:,} rows to {result['output']} {pace}. Checksum {result['checksum']}."
-    )
+def run(args: argparse.Namespace, runner: Runner) -> Outcome:
+    result = P.teragen(args.rows, args.output, **options.keywords(args, runner))
+    text = f"Wrote {result.rows:,} rows to {result.output} {summaries.pace(result)}. Checksum {result.checksum}."
+    return Outcome(result.as_dict(), text)
 
 
 if __name__ == "__main__":

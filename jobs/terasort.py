@@ -3,10 +3,16 @@
 import argparse
 import sys
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
+import partitioners as P
 from partitioners.cli import options, summaries
-from partitioners.cli.program import Job, Outcome, main
+from partitioners.cli.program import Outcome, main
 from partitioners.errors import UsageError
+from partitioners.records.layout import RECORD_NBYTES
+
+if TYPE_CHECKING:
+    from partitioners.engine.runner import Runner
 
 SHUFFLES_BLOCKS = True
 
@@ -26,41 +32,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--cores", type=options.count, metavar="N", help="with this many cores each (default: 16)")
 
 
-def run_without_spark(args: argparse.Namespace) -> Outcome | None:
+def check(args: argparse.Namespace) -> None:
     if not args.plan and (args.size, args.nodes, args.cores) != (None, None, None):
         raise UsageError("--size, --nodes and --cores describe a plan. Pass --plan with them.")
     if args.plan and (args.input is None) == (args.size is None):
         raise UsageError("--plan needs either IN or --size.")
     if not args.plan and args.output is None:
         raise UsageError("Name the input and the output: tera terasort IN OUT.")
-    return _plan(None, args) if args.size is not None and (args.nodes or args.cores) else None
 
 
-def run(job: Job, args: argparse.Namespace) -> Outcome:
+def run(args: argparse.Namespace, runner: Runner) -> Outcome:
     if args.plan:
-        return _plan(job, args)
-    from partitioners.terasort.sort import terasort
-
-    range_map = job.locate(args.range_map) if args.range_map is not None else None
-    target = job.target(job.locate(args.output))
-    result = terasort(
-        job.session, job.locate(args.input), target, args.partitions, range_map, args.seed, args.split_size
-    )
-    return Outcome(result, summaries.sort_summary(result, job.seconds))
+        return _plan(args, runner)
+    result = P.terasort(args.input, args.output, **options.keywords(args, runner, "plan", "size", "nodes", "cores"))
+    return Outcome(result.as_dict(), summaries.sort_summary(result))
 
 
-def _plan(job: Job | None, args: argparse.Namespace) -> Outcome:
-    from partitioners.records.layout import RECORD_NBYTES
-    from partitioners.spark.resources import USUAL_WORKER_NBYTES, Resources
-    from partitioners.terasort.plan import plan_terasort
+def _plan(args: argparse.Namespace, runner: Runner) -> Outcome:
+    from partitioners.engine.resources import USUAL_WORKER_NBYTES, Resources
+    from partitioners.terasort.sort import plan_terasort
 
-    resources = Resources((args.nodes or 1) * (args.cores or 16), args.memory or USUAL_WORKER_NBYTES)
-    source, range_map = args.size, None
-    if job:
-        resources = resources if args.nodes or args.cores else job.session.resources
-        source = job.locate(args.input) if args.size is None else source
-        range_map = job.locate(args.range_map) if args.range_map is not None else None
-    plan = plan_terasort(source, resources, args.partitions, range_map)
+    stated = Resources((args.nodes or 1) * (args.cores or 16), args.memory or USUAL_WORKER_NBYTES)
+    resources = stated if args.nodes or args.cores else runner.resources
+    plan = plan_terasort(args.input or args.size, resources, args.partitions, args.range_map, runner)
     plan = replace(plan, split_nbytes=args.split_size or plan.split_nbytes)
     return Outcome({"rows": plan.nbytes // RECORD_NBYTES, **plan.as_dict()}, str(plan))
 

@@ -26,6 +26,12 @@ if TYPE_CHECKING:
     from partitioners.errors import UsageError as UsageError
     from partitioners.files.data_set import read_data_set as read_data_set
     from partitioners.files.data_set import write_data_set as write_data_set
+    from partitioners.files.repartition import repartition_files as repartition_files
+    from partitioners.files.result import Result as Result
+    from partitioners.files.sample import sample_files as sample_files
+    from partitioners.files.sort import sort_files as sort_files
+    from partitioners.files.sort import write_sorted as write_sorted
+    from partitioners.files.validate import validate_files as validate_files
     from partitioners.order.key_spec import Key as Key
     from partitioners.order.range_map import RangeMap as RangeMap
     from partitioners.order.trie import RangePartitioner as RangePartitioner
@@ -47,10 +53,21 @@ if TYPE_CHECKING:
     from partitioners.strategies.ranges import make_range_map as make_range_map
     from partitioners.strategies.ranges import read_range_map as read_range_map
     from partitioners.strategies.ranges import write_range_map as write_range_map
+    from partitioners.terasort.generate import teragen as teragen
+    from partitioners.terasort.sort import terasort as terasort
+    from partitioners.terasort.validate import teravalidate as teravalidate
 
 # Loaded on first use, so that `tera --help` and parsing a DAG import neither NumPy nor Spark.
 _EXPORTS = {
     "files.data_set": ["read_data_set", "write_data_set"],
+    "files.sort": ["sort_files", "write_sorted"],
+    "files.repartition": ["repartition_files"],
+    "files.sample": ["sample_files"],
+    "files.validate": ["validate_files"],
+    "files.result": ["Result"],
+    "terasort.generate": ["teragen"],
+    "terasort.sort": ["terasort"],
+    "terasort.validate": ["teravalidate"],
     "errors": ["DataError", "PartitionersError", "StorageError", "UsageError"],
     "order.key_spec": ["Key"],
     "order.range_map": ["RangeMap"],
@@ -75,6 +92,9 @@ _EXPORTS = {
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULE_OF)
+# The first import of a package binds its name here, which would hide the function of that name.
+import_module(f"{__name__}.terasort")
+del globals()["terasort"]
 
 
 def __getattr__(name: str) -> Any:

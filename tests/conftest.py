@@ -43,7 +43,16 @@ def spark():
 
 @pytest.fixture(scope="session")
 def session(spark):
-    """What the jobs call the library with."""
-    from partitioners.spark.session import Session
+    """The runner of file jobs on the shared Spark."""
+    from partitioners.spark.runner import SparkRunner
 
-    return Session(spark.sparkContext)
+    return SparkRunner(spark)
+
+
+@pytest.fixture
+def process():
+    """The runner of file jobs that needs no JVM."""
+    from partitioners.engine.process_runner import ProcessRunner
+
+    with ProcessRunner() as runner:
+        yield runner

@@ -1,21 +1,12 @@
 """The options that describe people's own files, for `sort`, `sample` and `teravalidate`."""
 
-from __future__ import annotations
-
 import argparse
-import sys
-from collections.abc import Callable
 from dataclasses import fields
-from typing import TYPE_CHECKING
 
 from partitioners.cli import options
 from partitioners.files.description import FORMATS, Description
 from partitioners.formats.text.csv_dialect import QUOTINGS, parse_separator
 from partitioners.order.key_spec import Key
-
-if TYPE_CHECKING:
-    from partitioners.cli.program import Job
-    from partitioners.order.range_map import RangeMap
 
 
 def add_description(parser: argparse.ArgumentParser) -> None:
@@ -55,20 +46,6 @@ def add_compression(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def description(args: argparse.Namespace) -> Description:
-    given = {field.name: getattr(args, field.name) for field in fields(Description) if hasattr(args, field.name)}
-    given |= {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
-    return Description(**given)
-
-
-def range_map(job: Job, args: argparse.Namespace) -> RangeMap | None:
-    if args.range_map is None:
-        return None
-    from partitioners.order.range_map import RangeMap
-    from partitioners.spark.hadoop import locate_for_spark
-
-    return RangeMap.read(locate_for_spark(job.session.context, args.range_map))
-
-
-def notes(job_name: str) -> Callable[[str], None]:
-    return lambda note: print(f"tera {job_name}: {note}", file=sys.stderr, flush=True)
+def describes_files(args: argparse.Namespace) -> bool:
+    """Otherwise the files are TeraSort's records."""
+    return any(options.is_given(getattr(args, field.name, None)) for field in fields(Description))

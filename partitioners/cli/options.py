@@ -4,7 +4,9 @@ import argparse
 import sys
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
+from partitioners.cli.submission import SPARK_OPTIONS
 from partitioners.errors import UsageError
 from partitioners.records.layout import RECORD_NBYTES
 from partitioners.units import check_partitions, parse_count, parse_rows, parse_size
@@ -49,7 +51,7 @@ def add_seed(parser: argparse.ArgumentParser) -> None:
 
 
 def add_report(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--report", dest="page", metavar="FILE.html", help="also write a page of pictures")
+    parser.add_argument("--report", metavar="FILE.html", help="also write a page of pictures")
 
 
 def add_shared(parser: argparse.ArgumentParser) -> None:
@@ -63,6 +65,17 @@ def add_shared(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "-D", dest="hadoop", action="append", default=[], metavar="KEY=VALUE", help="as in Hadoop's jobs"
     )
+
+
+def keywords(args: argparse.Namespace, runner: object, *others: str) -> dict[str, Any]:
+    """The flags that were given, for the library's function: but for paths, keys, the frame's own and `others`."""
+    left_out = {"rows", "input", "output", "keys", "json", "result", "verbose", "hadoop", *SPARK_OPTIONS, *others}
+    given = {name: value for name, value in vars(args).items() if name not in left_out and is_given(value)}
+    return {name.replace("null_values", "null_value"): value for name, value in given.items()} | {"runner": runner}
+
+
+def is_given(value: object) -> bool:
+    return value is not None and value is not False and value != []
 
 
 def _hadoop_options(args: argparse.Namespace) -> dict[str, str]:

@@ -1,13 +1,16 @@
 """The lines that jobs print for people."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from partitioners.units import format_size
 
+if TYPE_CHECKING:
+    from partitioners.files.result import Result
 
-def pace(nbytes: int, seconds: float) -> str:
-    return f"in {seconds:.1f} s ({nbytes / 1e6 / seconds:,.0f} MB/s)"
+
+def pace(result: Result) -> str:
+    return f"in {result.seconds:.1f} s ({(result.bytes or 0) / 1e6 / max(result.seconds, 0.001):,.0f} MB/s)"
 
 
 def balance_line(result: Mapping[str, Any]) -> str:
@@ -16,15 +19,14 @@ def balance_line(result: Mapping[str, Any]) -> str:
     return f"{result['partitions']:,} partitions; the largest has {result['largest_over_mean']:.2f} times the mean."
 
 
-def sort_summary(result: Mapping[str, Any], seconds: float) -> str:
-    size = format_size(result["bytes"])
-    lines = [f"Sorted {result['rows']:,} rows ({size}) into {result['output']} {pace(result['bytes'], seconds)}."]
-    lines.append(balance_line(result))
-    if result.get("dropped_duplicates"):
-        lines.append(f"Left out {result['dropped_duplicates']:,} rows that repeat a key.")
-    if result.get("skipped_empty_rows"):
-        lines.append(f"Left out {result['skipped_empty_rows']:,} empty rows.")
-    return "\n".join(lines)
+def sort_summary(result: Result) -> str:
+    done = f"Sorted {result.rows:,} rows ({format_size(result.bytes or 0)}) into {result.output} {pace(result)}."
+    return "\n".join([done, balance_line(result.as_dict()), *left_out(result)])
+
+
+def left_out(result: Result) -> list[str]:
+    counts = {"rows that repeat a key": result.dropped_duplicates, "empty rows": result.skipped_empty_rows}
+    return [f"Left out {count:,} {what}." for what, count in counts.items() if count]
 
 
 def verdict_summary(result: Mapping[str, Any]) -> str:

@@ -3,16 +3,27 @@
 import argparse
 import os
 import pkgutil
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from partitioners.cli import options, program
-from partitioners.cli.submission import PACKED_PYTHON, add_spark_options, submit_options
+from partitioners.cli.submission import (
+    PACKED_PYTHON,
+    SPARK_OPTIONS,
+    add_spark_options,
+    bare_paths_are_local,
+    site_defaults,
+    submit_options,
+)
+
+if TYPE_CHECKING:
+    from partitioners.engine.process_runner import ProcessRunner
 
 
 def package_folder(name: str) -> Path:
@@ -31,7 +42,8 @@ def _overview() -> str:
         f"  {name:<14}{(import_module(path).__doc__ or '').splitlines()[0]}" for name, path in job_modules().items()
     )
     return (
-        f"usage: tera JOB [ARGUMENTS]\n\n{jobs}\n\n`tera JOB --help` lists a job's arguments. For spark-submit:\n"
+        f"usage: tera JOB [ARGUMENTS]\n       tera --version\n\n{jobs}\n\n"
+        "`tera JOB --help` lists a job's arguments. For spark-submit:\n"
         f"  job scripts       {package_folder('jobs')}\n  Spark properties  {package_folder('conf')}"
     )
 
@@ -51,7 +63,21 @@ def _run(name: str, module: ModuleType, words: Sequence[str]) -> int:
             os.environ["PYSPARK_PYTHON"] = PACKED_PYTHON
         launch_jvm(submit, args.verbose)
 
-    return program.execute(name, module, args, start_jvm)
+    return program.execute(name, module, args, start_jvm, lambda: _without_jvm(name, args))
+
+
+def _without_jvm(name: str, args: argparse.Namespace) -> ProcessRunner | None:
+    """A runner for the job, unless the user or the site asks something of Spark."""
+    if name == "benchmark" or any(getattr(args, option) for option in SPARK_OPTIONS):
+        return None
+    # OpenBLAS, which no job calls, would start a thread a core in every process.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from partitioners.engine.process_runner import ProcessRunner
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    runner = ProcessRunner(site_defaults(), args.memory, progress=True, bare_paths_are_local=bare_paths_are_local())
+    return None if runner.encrypts else runner
 
 
 def _run_on_cluster(
@@ -78,6 +104,11 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     words = list(sys.argv[1:] if arguments is None else arguments)
     if not words or words[0] in ("-h", "--help"):
         print(_overview())
+        sys.exit(0)
+    if words[0] == "--version":
+        from importlib.metadata import version
+
+        print(f"tera {version('partitioners')}, with PySpark {version('pyspark')} and PyArrow {version('pyarrow')}")
         sys.exit(0)
     # Spark's options may come before the job's name, as they do for spark-submit.
     place = 0

@@ -1,7 +1,7 @@
 """Where a sort cuts its partitions, and how a sample decides that."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -88,3 +88,16 @@ def choose_boundaries(samples: Sequence[Sample], partitions: int, spread: bool, 
         len(keys),
         [(keys[order[firsts[key]]], float(key_row_shares[key])) for key in heaviest],
     )
+
+
+def weighed_by_partition(
+    samples: Sequence[Sample], partitioner: RangePartitioner, sizes: Sequence[int]
+) -> list[Sample]:
+    """Samples whose weights in each partition add up to its size, so that new boundaries even those sizes out."""
+    homes = [partitioner.search(sample.keys)[0] for sample in samples]
+    held = sum(np.bincount(home, each.nbytes, len(sizes)) for home, each in zip(homes, samples, strict=True))
+    # The partitions that a heavy key spans have no sampled keys of their own, and count with the first.
+    firsts = np.maximum.accumulate(np.where(held, np.arange(len(sizes)), 0))
+    scales = np.bincount(firsts, sizes, len(sizes)) / np.maximum(held, 1)
+    weights = [each.nbytes * scales[home] for home, each in zip(homes, samples, strict=True)]
+    return [replace(each, rows=weight, nbytes=weight) for each, weight in zip(samples, weights, strict=True)]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+from partitioners.engine.resources import Resources
 from partitioners.formats.base import Format, Piece
-from partitioners.spark.resources import Resources
 from partitioners.storage.listing import InputFile, blaming_changes
 from partitioners.units import GIB, MIB, MOST_PARTITIONS, check_partitions, format_size
 

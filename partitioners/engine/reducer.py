@@ -3,17 +3,19 @@
 import resource
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from partitioners.engine.blocks import Block, Tally, groups_within, load
 from partitioners.engine.runs import RunSorter
+from partitioners.engine.worker import attempt_name, scratch_folder
 from partitioners.formats.base import Format
 from partitioners.order.kernels import compare_neighbours
-from partitioners.spark.tasks import attempt_name, scratch_folder
+from partitioners.order.keys import Keys
 from partitioners.storage.base import Location
 
 
@@ -35,12 +37,22 @@ class Part:
 
 
 @dataclass(frozen=True)
+class Output:
+    """The kind of file that rows are written as."""
+
+    suffix: str
+    writer: Callable[[BinaryIO], AbstractContextManager[Callable[[Any], object]]]
+
+
+@dataclass(frozen=True)
 class Reducer:
     form: Format[Any]
+    output: Output
     run_nbytes: int
-    unique: bool
     attempts: Location
-    sorts: bool = True
+    sorts: bool
+    distinct: Callable[[Any], Keys] | None  # the keys of which only the first row stays
+    encrypts: bool
 
     def write(self, partition: int, blocks: Sequence[Block], started: float) -> Part:
         written, dropped = Tally(), Tally()
@@ -52,8 +64,8 @@ class Reducer:
             groups = groups_within(in_order, min(self.form.write_nbytes, self.run_nbytes))
             parts = (load(self.form, in_order[group]) for group in groups)
         with (self.attempts / attempt).create() as stream:
-            with self.form.writer(stream) as write:
-                for rows in self._first_of_each_key(parts, dropped) if self.unique else parts:
+            with self.output.writer(stream) as write:
+                for rows in self._first_of_each_key(self.distinct, parts, dropped) if self.distinct else parts:
                     write(rows)
                     written.add(self.form, rows)
             file_nbytes = stream.tell()
@@ -61,10 +73,10 @@ class Reducer:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         return Part(attempt, written, file_nbytes, dropped, time.monotonic() - started, spilled, peak)
 
-    def _first_of_each_key(self, parts: Iterable[Any], dropped: Tally) -> Iterator[Any]:
+    def _first_of_each_key(self, keys_of: Callable[[Any], Keys], parts: Iterable[Any], dropped: Tally) -> Iterator[Any]:
         last_key = None
         for rows in parts:
-            keys = self.form.keys(rows)
+            keys = keys_of(rows)
             is_first = np.append(keys[0] != last_key, compare_neighbours(keys) != 0)
             last_key = keys[len(keys) - 1]
             if is_first.all():

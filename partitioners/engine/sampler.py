@@ -1,25 +1,21 @@
 """Draws a seeded sample of keys from all over the input."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from partitioners.engine.planning import in_shares
+from partitioners.engine.runner import Runner
 from partitioners.formats.base import Format, Piece, Sample
 from partitioners.order.sampling import sample_size
 from partitioners.storage.listing import blaming_changes
 from partitioners.storage.local import LocalStorage
 from partitioners.units import MIB
-
-if TYPE_CHECKING:
-    from partitioners.spark.session import Session
 
 # Neighbouring rows are often alike, so balance depends on the number of runs, not only of keys. Sorted input needs
 # the fewest. More are read while they stay cheap beside reading everything.
@@ -49,7 +45,7 @@ class _Draw:
 
 
 def sample_input(
-    session: Session, form: Format[Any], pieces: Sequence[Piece], partitions: int, seed: int
+    runner: Runner, form: Format[Any], pieces: Sequence[Piece], partitions: int, seed: int
 ) -> list[Sample]:
     """Samples in input order, whose progress is a position in the whole input."""
     if not pieces:
@@ -62,13 +58,13 @@ def sample_input(
     runs = max(min(runs, runs * runs // len(pieces)), runs // 4, min(runs, _FEWEST_RUNS_PER_PARTITION * partitions))
     draws = _allot(pieces, count, runs, np.random.default_rng(seed))
     on_driver = form.samples_cheaply and runs <= seeks.most_on_driver
-    shares = in_shares(draws, seeks.threads if on_driver else session.resources.slots)
+    shares = in_shares(draws, seeks.threads if on_driver else runner.resources.slots)
     with blaming_changes(list({draw.piece.file: None for draw in draws})):
         if on_driver:
             with ThreadPoolExecutor(seeks.threads) as threads:
                 results = list(threads.map(partial(_draw, form, seed), shares))
         else:
-            results = session.map("sample", partial(_draw, form, seed), shares, needs=[pieces[0].file.location])
+            results = runner.map("sample", partial(_draw, form, seed), shares, needs=[pieces[0].file.location])
     return [sample for result in results for sample in result]
 
 

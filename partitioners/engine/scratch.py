@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from partitioners.engine.blocks import HEADER, Block
-from partitioners.spark.resources import machine_nbytes
+from partitioners.engine.resources import machine_nbytes
 
 _MOST_MEMORY_FILES = 200  # the driver holds each open, and may open only 1,024 files
 

@@ -1,20 +1,24 @@
 """DataStage's Data Set: a folder that gives back the partitions that were written, each in its order."""
 
 import os
+from functools import partial
 from typing import Literal
 
-from pyspark import RDD
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
 from partitioners.errors import DAMAGE, DataError, UsageError
-from partitioners.files.manifest import NAME, Manifest
+from partitioners.files.committer import Committer
+from partitioners.files.job import Job
+from partitioners.files.layout import Layout
+from partitioners.files.manifest import NAME, Manifest, data_set_manifest
+from partitioners.files.pipeline import run
+from partitioners.files.result import Result
+from partitioners.files.source import Source
 from partitioners.files.spark_reading import INPUT_ORDER, by_file, data_set_files, load
-from partitioners.files.spark_writing import write_files
-from partitioners.storage.publish import Target, publishing
-from partitioners.strategies.base import check_data
 from partitioners.strategies.driver_files import locate_on_driver
 from partitioners.strategies.frames.frame_order import required_partition_count
+from partitioners.strategies.keyless import Same
 
 
 def write_data_set(
@@ -22,14 +26,19 @@ def write_data_set(
     path: str | os.PathLike[str],
     format: Literal["parquet", "orc"] = "parquet",
     overwrite: bool = False,
-) -> None:
+) -> Result:
     """Writes partition i as file i, empty ones too. The folder appears whole or not at all."""
-    check_data(frame)
-    if isinstance(frame, RDD) or format not in ("parquet", "orc"):
-        raise UsageError("write_data_set takes a DataFrame, and writes 'parquet' or 'orc'.")
-    partitions = required_partition_count(frame)
-    with publishing(Target(locate_on_driver(path), overwrite)) as stage:
-        write_files(frame, stage.output, format, partitions)
+    source, job = Source.of_frame(frame), Job("write_data_set", {"overwrite": overwrite}, spark=frame.sparkSession)
+    if format not in ("parquet", "orc"):
+        raise UsageError("write_data_set writes 'parquet' or 'orc'.")
+    layout = Layout(
+        strategy=Same(),
+        sorts=False,
+        partitions=required_partition_count(frame),
+        output_format=format,
+        side_files=partial(data_set_manifest, None),
+    )
+    return job.finish(run(source, layout, Committer(job.target(path)), job))
 
 
 def read_data_set(spark: SparkSession, path: str | os.PathLike[str]) -> DataFrame:
@@ -39,6 +48,10 @@ def read_data_set(spark: SparkSession, path: str | os.PathLike[str]) -> DataFram
     """
     folder = locate_on_driver(path)
     manifest = Manifest.read(folder)
+    if not (manifest and manifest.files):
+        raise DataError(
+            f"{folder} is no data set: it has no {NAME} that lists one. Read other folders with spark.read."
+        )
     try:
         schema = None if manifest.schema is None else T.StructType.fromJson(manifest.schema)
     except DAMAGE as error:

@@ -1,14 +1,11 @@
 """Finds the file or line whose key is missing or of another type, where Spark would give nulls or strings instead."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial, reduce
 from operator import or_
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -26,11 +23,9 @@ from partitioners.formats.table_schema import check_same_type, find_key
 from partitioners.formats.text.lines import LinesFormat
 from partitioners.order.key_spec import Key, quote_name, split_name
 from partitioners.spark.file_system import JvmStorage
+from partitioners.spark.runner import SparkRunner
 from partitioners.storage.listing import InputFile
 from partitioners.units import MIB
-
-if TYPE_CHECKING:
-    from partitioners.spark.session import Session
 
 # How a JSON value that is no string starts, and a type that Spark reads it as but no string.
 _NOT_STRINGS = {
@@ -64,7 +59,7 @@ def check_key_types(files: Sequence[InputFile], keys: Sequence[Key], kind: str) 
                 check_same_type(key, kind_here, file, usual, found[0][0])
 
 
-def check_json_keys(session: Session, frame: DataFrame, files: Sequence[InputFile], keys: Sequence[Key]) -> None:
+def check_json_keys(runner: SparkRunner, frame: DataFrame, files: Sequence[InputFile], keys: Sequence[Key]) -> None:
     """Spark reads a field that is a number here and a string there as a string, so that 10 would sort before 9."""
     paths = [_string_path(frame.schema, key) for key in keys if key.type is None]
     clashes = []
@@ -73,16 +68,16 @@ def check_json_keys(session: Session, frame: DataFrame, files: Sequence[InputFil
             schema = reduce(lambda inner, name: T.StructType([T.StructField(name, inner)]), reversed(path), kind)
             value = reduce(lambda outer, name: outer[name], path, F.from_json(LINE, schema))  # type: ignore[arg-type]
             clashes.append(F.col(quote_name(*path)).rlike(start) & value.isNotNull())
-    if clashes and not session.watch("check keys", frame.where(reduce(or_, clashes)).isEmpty):
-        refuse_bad_json(session, files, list(filter(None, paths)))
+    if clashes and not runner.watch("check keys", frame.where(reduce(or_, clashes)).isEmpty):
+        refuse_bad_json(runner, files, list(filter(None, paths)))
         raise DataError("A key is a string in some rows and not in others. State its type, as in id:number.")
 
 
-def refuse_bad_json(session: Session, files: Sequence[InputFile], string_paths: Sequence[Sequence[str]]) -> None:
+def refuse_bad_json(runner: SparkRunner, files: Sequence[InputFile], string_paths: Sequence[Sequence[str]]) -> None:
     """Raises for the first line that is no JSON object, or has something else than a string at one of the paths."""
     if not isinstance(files[0].location.storage, JvmStorage):
-        shares = in_shares(files, 4 * session.resources.slots)
-        faults = session.map("find the line", partial(_first_fault, string_paths), shares, needs=[files[0].location])
+        shares = in_shares(files, 4 * runner.resources.slots)
+        faults = runner.map("find the line", partial(_first_fault, string_paths), shares, needs=[files[0].location])
         if any(faults):
             raise DataError(next(filter(None, faults))) from None
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from partitioners.errors import DataError, UsageError
-from partitioners.files import manifest as data_set
+from partitioners.files.manifest import Manifest
 from partitioners.formats.columnar.parquet_footer import read_footer
 from partitioners.formats.columnar.parquet_writer import SORT_ORDER
 from partitioners.inspection.maps import SavedBoundaries
@@ -16,7 +16,6 @@ from partitioners.report.bars import MOST_BARS, largest_over_mean, printable, te
 from partitioners.storage.base import Location
 from partitioners.storage.listing import InputFile, list_files
 from partitioners.storage.publish import SUCCESS
-from partitioners.terasort.checksums import Manifest
 from partitioners.terasort.partition_file import PARTITION_FILE_NAME
 from partitioners.units import format_size
 
@@ -62,18 +61,18 @@ def _folder(folder: Location, boundaries: SavedBoundaries | None) -> Inspection:
     sizes = [file.size for file in files]
     result: dict[str, Any] = {"complete": bool((folder / SUCCESS).stat()), "files": len(files), "bytes": sum(sizes)}
     rows, notes = None, []
-    manifest = Manifest.read(folder)
-    if manifest or (boundaries and not boundaries.range_map):
+    manifest = Manifest.read(folder) or Manifest("")
+    if manifest.contents or (boundaries and not boundaries.range_map):
         rows = [size // RECORD_NBYTES for size in sizes]
     elif files and all(file.location.name.lower().endswith(".parquet") for file in files):
         rows, keys = _parquet_rows_and_order(files)
         if keys:
             result["sorted_by"] = keys
             notes.append(f"Each file says that it is sorted by {', '.join(keys)}.")
-    if manifest:
+    if manifest.contents:
         result["manifest"] = {"format": manifest.format, "rows": manifest.rows, "checksum": f"{manifest.checksum:x}"}
         notes.append(f"Its manifest lists {manifest.rows:,} {manifest.format} records, checksum {manifest.checksum:x}.")
-    if (folder / data_set.NAME).stat() and (strategy := data_set.Manifest.read(folder).strategy):
+    if strategy := manifest.strategy:
         result["strategy"] = strategy
         notes.append(f"It is a data set partitioned by {strategy}.")
     if not result["complete"]:

@@ -17,8 +17,8 @@ from pyspark.errors import PySparkException
 from partitioners.errors import PartitionersError
 from partitioners.spark import internals
 from partitioners.spark.cluster_mode import interrupt_on_signals, keep_transcript, why_yarn_ended
-from partitioners.spark.resources import container_settings, early_start_settings, is_local
-from partitioners.spark.session import Session
+from partitioners.spark.executors import container_settings, early_start_settings, is_local
+from partitioners.spark.runner import SparkRunner
 from partitioners.spark.tasks import explain_failure
 
 # Settings that the user has not given.
@@ -71,7 +71,7 @@ def launch_jvm(submit_options: Sequence[str], verbose: bool) -> None:
 @contextmanager
 def application(
     name: str, settings: Mapping[str, str], worker_nbytes: int | None, verbose: bool, shuffles_blocks: bool
-) -> Iterator[Session]:
+) -> Iterator[SparkRunner]:
     """Starts Spark in the JVM that is running. `settings` win over the user's Spark properties."""
     conf = SparkConf().setAll(list(settings.items()))
     given = dict(conf.getAll())
@@ -99,7 +99,7 @@ def application(
             stack.callback(_stop, context)
             # PySpark's own handler calls the JVM from inside whatever call to it was under way.
             interrupt_on_signals()
-            yield Session(context, worker_nbytes, progress=True)
+            yield SparkRunner(context, worker_nbytes, progress=True)
         except (Py4JError, PySparkException, PartitionersError) as error:
             # All that Spark says when YARN ends the application is that it was shut down.
             if tag and re.search("shut down|stopped", str(error)) and (reason := why_yarn_ended(tag)):

@@ -1,25 +1,22 @@
 """What surrounds our code in a Python worker, and how its errors get back to the driver."""
 
-import ctypes
 import gc
 import json
-import os
 import re
 import socket
 import sys
-import uuid
 import zipimport
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from partitioners.engine.worker import WORKER_DIED, keep_freed_memory
 from partitioners.errors import PartitionersError, StorageError, describe
 from partitioners.storage.base import Location
 
 _MARK = "partitioners-error:"
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 @dataclass(frozen=True)
@@ -41,23 +38,9 @@ class Task:
             yield from self.function(index, iter(items))
 
 
-def attempt_name(part_name: str) -> str:
-    return f"{part_name}.{uuid.uuid4().hex[:12]}"
-
-
-def scratch_folder() -> str | None:
-    """One of Spark's local directories, which Spark and YARN clear after the application."""
-    folders = os.environ.get("SPARK_LOCAL_DIRS", "").split(",")
-    return folders[os.getpid() % len(folders)] or None
-
-
 @cache
 def _prepare_worker() -> None:
-    # Fresh pages cost more than sorting them does, so glibc keeps what NumPy frees.
-    with suppress(AttributeError):
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+    keep_freed_memory()
     # Between tasks PySpark collects garbage and, before 4.3, reads the index of every archive on the path again.
     gc.freeze()
     for finder in sys.path_importer_cache.values():
@@ -99,10 +82,7 @@ def explain_failure(trace: str) -> PartitionersError:
             "directories (spark.local.dir, or YARN's), and run the job again."
         )
     if "Python worker exited unexpectedly" in trace:
-        return PartitionersError(
-            "A Python worker crashed or was killed. If the system ran out of memory, give a smaller --memory or larger "
-            "containers. A damaged ORC file can crash one too: read the input with spark.read.orc to find it."
-        )
+        return PartitionersError(WORKER_DIED)
     lines = [line for line in trace.splitlines() if line.strip() and not line[0].isspace()]
     noise = ("An error occurred while calling", "Traceback", "Driver stacktrace")
     reasons = dict.fromkeys(line.removeprefix(": ")[:500] for line in lines if not line.startswith(noise))

@@ -1,27 +1,23 @@
 """Generates, sorts and validates in one Spark application, and times each phase."""
 
-from __future__ import annotations
-
 import json
 import statistics
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from partitioners.engine.runner import Runner
 from partitioners.errors import DAMAGE, DataError, UsageError
-from partitioners.files.engine import Phases
+from partitioners.files.result import Phases
 from partitioners.records.layout import RECORD_NBYTES
 from partitioners.storage.base import Location
-from partitioners.storage.publish import Target, working_folder
+from partitioners.storage.publish import working_folder
 from partitioners.terasort.generate import teragen
 from partitioners.terasort.sort import terasort
 from partitioners.terasort.validate import teravalidate
 from partitioners.units import format_size
-
-if TYPE_CHECKING:
-    from partitioners.spark.session import Session
 
 PHASES = ("generate", "sort", "validate")
 _SEARCH_STEPS = 6
@@ -37,8 +33,8 @@ class Run:
 
 
 @contextmanager
-def runner(
-    session: Session, folder: Location, format_name: str, partitions: int | None
+def phase_runs(
+    runner: Runner, folder: Location, format_name: str, partitions: int | None
 ) -> Iterator[Callable[[int], Run]]:
     """Gives a function that runs the three phases on so many rows. No data stays in `folder` afterwards."""
     with working_folder(folder / "tera-benchmark") as work:
@@ -49,14 +45,14 @@ def runner(
             output.delete()
             phases = Phases()
             with phases.timing("generate"):
-                teragen(session, rows, Target(data), format_name)
+                teragen(rows, data.uri, format=format_name, runner=runner)
             with phases.timing("sort"):
-                result = terasort(session, data, Target(output), partitions)
+                result = terasort(data.uri, output.uri, partitions=partitions, runner=runner)
             with phases.timing("validate"):
-                verdict = teravalidate(session, output)
-            if session.progress:
-                print(f"Sorted {format_size(rows * RECORD_NBYTES)} in {phases.seconds['sort']:.1f} s", file=sys.stderr)
-            return Run(rows, phases.seconds, result, verdict.as_dict())
+                verdict = teravalidate(output.uri, runner=runner)
+            if runner.progress:
+                print(f"Sorted {format_size(rows * RECORD_NBYTES)} in {phases['sort']:.1f} s", file=sys.stderr)
+            return Run(rows, phases, result.as_dict(), verdict.as_dict())
 
         yield run
 
@@ -103,13 +99,10 @@ def figures(runs: Sequence[Run], cores: int) -> dict[str, Any]:
             "tb_per_hour": round(nbytes / 1e12 / median * 3600, 5),
         }
     verdict = next((run.verdict for run in runs if not run.verdict["valid"]), runs[-1].verdict)
-    sort = {name: value for name, value in runs[-1].sort.items() if name != "output"}
+    sort = runs[-1].sort
     phases = {phase: rates[phase]["seconds"] for phase in PHASES}
-    return (
-        sort
-        | verdict
-        | {"cores": cores, "repeats": len(runs), "phases": phases, "sort_phases": sort["phases"], "rates": rates}
-    )
+    own = {"cores": cores, "repeats": len(runs), "phases": phases, "sort_phases": sort["phases"], "rates": rates}
+    return {name: value for name, value in (sort | verdict).items() if name not in ("job", "seconds", "output")} | own
 
 
 def read_baseline(location: Location, rows: int | None) -> dict[str, float]:

@@ -1,31 +1,35 @@
 """Validates sorted records against whatever their folder says of them."""
 
-from __future__ import annotations
+from typing import Unpack
 
-from typing import TYPE_CHECKING
-
-from partitioners.files.validation import Expected, Verdict, expected_from_input, validate_files
-from partitioners.formats.records.fixed import FixedFormat
-from partitioners.storage.base import Location
-from partitioners.storage.listing import list_files
-from partitioners.terasort.checksums import Manifest, manifest_of
+from partitioners.files.job import Job, JobOptions, PathLike, Paths
+from partitioners.files.manifest import Manifest
+from partitioners.files.result import Result
+from partitioners.files.summaries import Expected
+from partitioners.files.validate import judge, read_expected, read_parts, with_report
 from partitioners.terasort.partition_file import PARTITION_FILE_NAME, read_partition_file
-
-if TYPE_CHECKING:
-    from partitioners.spark.session import Session
+from partitioners.terasort.source import record_source
 
 
-def teravalidate(session: Session, output: Location, source: Location | None = None) -> Verdict:
-    """Compares count and checksum with `source`, or else with the generator's manifest if there is one."""
-    form, files = FixedFormat(), list_files(output)
-    entry = output.stat()
-    is_folder = bool(entry and entry.is_folder)
-    has_boundaries = is_folder and (output / PARTITION_FILE_NAME).stat()
-    partitioner = read_partition_file(output) if has_boundaries else None
-    expected = None
-    if source is not None:
-        expected = expected_from_input(session, form, list_files(source))
-    # A folder answers for all that its manifest lists, so that a missing file is a fault.
-    elif manifest := (Manifest.read(output) if is_folder else manifest_of(files)):
-        expected = Expected(manifest.rows, manifest.checksum, "the generator's manifest")
-    return validate_files(session, form, files, expected, partitioner)
+def teravalidate(
+    output: PathLike, report: PathLike | None = None, *, source: Paths | None = None, **options: Unpack[JobOptions]
+) -> Result:
+    """Does what `tera teravalidate` does, with `source` for `--input`. Look at `valid` and `faults`.
+
+    Count and checksum are compared with `source`, or else with the generator's manifest. Invalid data raises no error.
+    """
+    job = Job("teravalidate", options)
+    parts, given = record_source(job, output), None if source is None else record_source(job, source)
+    root = parts.roots[0]
+    is_folder = bool((entry := root.stat()) and entry.is_folder)
+
+    def validate() -> Result:
+        partitioner = read_partition_file(root) if is_folder and (root / PARTITION_FILE_NAME).stat() else None
+        expected = read_expected(job.runner, given.form, given.files) if given else None
+        # A folder answers for all that its manifest lists, so that a missing file is a fault.
+        if not given and (manifest := Manifest.read(root) if is_folder else Manifest.of_records(parts.files)):
+            expected = Expected("the generator's manifest", manifest.rows, manifest.checksum)
+        return judge(parts.files, read_parts(job.runner, parts.form, parts.files, partitioner), expected)
+
+    target = None if report is None else job.target(report, for_tasks=True)
+    return job.finish(with_report(validate, target, [*parts.locations, *(given.locations if given else ())]))

@@ -224,7 +224,7 @@ class Trial:
         name, *rest = (word.format(**self.paths) for word in words)
         module = import_module(tera.job_modules()[name])
         args = program.build_parser(name, module).parse_intermixed_args([*rest, "--overwrite"])
-        outcome = module.run(program.Job(self.session, args, time.monotonic()), args)
+        outcome = module.run(args, self.session)
         if outcome.faults:
             raise PartitionersError(outcome.faults[0])
 

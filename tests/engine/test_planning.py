@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from partitioners.engine.planning import cut_pieces, group_splits, make_plan
+from partitioners.engine.resources import Resources
 from partitioners.formats.records.fixed import FixedFormat
-from partitioners.spark.resources import Resources
 from partitioners.storage.listing import InputFile
 from partitioners.units import GIB, MIB
 from tests.support import local

@@ -1,37 +1,43 @@
-"""Calls the library as `tera sort`, `sample` and `teravalidate` do."""
+"""Calls the library as `tera sort`, `sample` and `teravalidate` do, and keeps the notes."""
 
 import pyarrow.parquet as pq
 
-from partitioners.files.description import Description
-from partitioners.files.user_sort import Source, sample_user_files, sort_user_files, validate_user_files
-from partitioners.order.key_spec import Key
+import partitioners as P
+from partitioners.files.job import Job
+from partitioners.files.source import Source, describe
 from partitioners.order.range_map import RangeMap
-from partitioners.storage.publish import Target
+from tests.support import local
 
 
 class Jobs:
+    """`session` is any runner."""
+
     def __init__(self, session):
         self.session, self.notes = session, []
 
     def source(self, path, keys, **settings):
-        parsed = tuple(Key.parse(key) if isinstance(key, str) else key for key in keys)
-        return Source(self.session, str(path), Description(parsed, **settings))
+        return Source.named(Job("test", {"runner": self.session}), path, describe(keys, settings))
 
-    def sort(self, source, output, *keys, described=None, **options):
-        source, target = self.source(source, keys, **described or {}), self._target(output)
-        return sort_user_files(self.session, source, target, say=self.notes.append, **options)
+    def sort(self, source, output, *keys, **options):
+        return self._call(P.sort_files, source, output, *keys, overwrite=True, **options).as_dict()
 
-    def sample(self, source, output, *keys, partitions, described=None):
-        source, target = self.source(source, keys, **described or {}), self._target(output)
-        sample_user_files(self.session, source, target, partitions, say=self.notes.append)
-        return RangeMap.read(target.location)
+    def repartition(self, source, output, by, **options):
+        return self._call(P.repartition_files, source, output, by, overwrite=True, **options).as_dict()
 
-    def faults(self, output, source, *keys, described=None, **options):
-        sources = (path and self.source(path, keys, **described or {}) for path in (output, source))
-        return validate_user_files(self.session, *sources, say=self.notes.append, **options).faults
+    def sample(self, source, output, *keys, **options):
+        self._call(P.sample_files, source, output, *keys, overwrite=True, **options)
+        return RangeMap.read(local(output))
 
-    def _target(self, path):
-        return Target(self.session.locate(str(path)), overwrite=True)
+    def faults(self, output, source, *keys, **options):
+        return self._call(P.validate_files, output, *keys, source=source, **options).faults
+
+    def _call(self, function, *arguments, described=None, **options):
+        described = {name.replace("null_values", "null_value"): value for name, value in (described or {}).items()}
+        if function is P.validate_files:
+            described.pop("compression", None)
+        result = function(*arguments, **described, **options, runner=self.session)
+        self.notes += result.notes
+        return result
 
 
 def parts(folder):

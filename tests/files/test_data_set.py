@@ -20,16 +20,18 @@ def folder(spark, tmp_path):
 
 
 def test_a_data_set_comes_back_with_its_partitions_and_order(spark, folder):
-    assert [path.name for path in sorted(folder.glob("part-*"))] == [f"part-{i:05}.snappy.parquet" for i in range(12)]
+    assert [path.name for path in sorted(folder.glob("part-*"))] == [f"part-r-{i:05}.parquet" for i in range(12)]
     frame = P.read_data_set(spark, folder)
     assert frame.columns == ["id", "a b"] and read_plan(frame).order is Order.REPEATABLE
     assert layout(frame.select("id"), 12) == [[id for id in range(78, -1, -2) if id % 12 == i] for i in range(12)]
     with pytest.raises(P.StorageError, match="already exists"):
-        P.write_data_set(frame, folder)
+        P.write_data_set(spark.range(1), folder)
+    with pytest.raises(P.UsageError, match="contains the input"):
+        P.write_data_set(frame, folder, overwrite=True)
 
 
 def test_a_changed_folder_is_refused(spark, folder):
-    manifest = folder / "_data-set.json"
+    manifest = folder / "_manifest.json"
     fields = json.loads(manifest.read_text())
     for change, message in (
         ({"version": 2}, "version 2"),
@@ -40,8 +42,8 @@ def test_a_changed_folder_is_refused(spark, folder):
         with pytest.raises(P.DataError, match=message):
             P.read_data_set(spark, folder)
     manifest.write_text(json.dumps(fields))
-    (folder / "part-00003.snappy.parquet").unlink()
-    with pytest.raises(P.DataError, match=r"part-00003\.snappy\.parquet was removed"):
+    (folder / "part-r-00003.parquet").unlink()
+    with pytest.raises(P.DataError, match=r"part-r-00003\.parquet was removed"):
         P.read_data_set(spark, folder)
     with pytest.raises(P.DataError, match="is no data set"):
         P.read_data_set(spark, folder.parent)

@@ -25,8 +25,8 @@ def tera(session, tmp_path):
     def call(source, by, *more):
         words = [str(word) for word in (source, tmp_path / "out", "--by", by, "--overwrite", *more)]
         args = program.build_parser("repartition", job_module).parse_args(words)
-        job_module.run_without_spark(args)
-        return job_module.run(program.Job(session, args, 0), args).result
+        job_module.check(args)
+        return job_module.run(args, session).result
 
     return call
 

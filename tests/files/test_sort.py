@@ -13,7 +13,10 @@ from hypothesis import strategies as st
 from pyspark.sql import functions as F
 
 from partitioners.errors import DataError, UsageError
-from partitioners.files.user_sort import sort_user_files
+from partitioners.files.committer import Committer
+from partitioners.files.job import Job
+from partitioners.files.layout import Layout
+from partitioners.files.pipeline import run
 from partitioners.order.key_spec import Key
 from partitioners.storage.publish import Target
 from partitioners.strategies.ranges import Range
@@ -22,8 +25,8 @@ from tests.scalars import SCALARS, as_text
 
 
 @pytest.fixture
-def jobs(session):
-    return Jobs(session)
+def jobs(process):
+    return Jobs(process)
 
 
 def spark_order(key):
@@ -221,12 +224,17 @@ def test_small_files_are_parsed_together_but_keep_their_own_rows_and_faults(jobs
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_file_that_vanishes_before_the_sample_is_named_as_such(session, jobs, tmp_path, kind):
+def test_a_file_that_vanishes_before_the_sample_is_named_as_such(process, jobs, tmp_path, kind):
     key, described = write_rows(tmp_path / "in", kind, [(2, "a"), (1, "b")])
     source = jobs.source(tmp_path / "in", [key], **described)
     (tmp_path / "in").unlink()
     with pytest.raises(DataError, match="vanished while the job ran"):
-        sort_user_files(session, source, Target(session.locate(str(tmp_path / "out"))), partitions=2)
+        run(
+            source,
+            Layout(partitions=2),
+            Committer(Target(process.locate(str(tmp_path / "out")))),
+            Job("sort", {"runner": process}),
+        )
 
 
 @pytest.mark.parametrize("kind", ["parquet", "orc"])

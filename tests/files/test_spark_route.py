@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from partitioners.errors import DataError, PartitionersError
-from partitioners.files.spark_route import read_frame
+from partitioners.files.sql_route import read_frame
 from tests.files.own_files import Jobs, column, parts
 
 
@@ -24,9 +24,9 @@ def test_json_lines_come_out_as_written_with_ties_in_input_order(jobs, tmp_path)
     # Spark reads the larger file first.
     (tmp_path / "in/2.jsonl").write_text("\n".join(lines[:5]))
     (tmp_path / "in/10.jsonl").write_text("\n".join(lines[5:]))
-    result = jobs.sort(tmp_path / "in", tmp_path / "out", "k:desc", partitions=2, find_heaviest=True)
+    result = jobs.sort(tmp_path / "in", tmp_path / "out", "k:desc", partitions=2, report=tmp_path / "page.html")
     assert (result["route"], len(result["partition_seconds"])) == ("spark", 2)
-    assert [key["share"] for key in result["heaviest_keys"]] == [0.333333] * 3
+    assert [round(key["share"], 6) for key in result["heaviest_keys"]] == [0.333333] * 3
     assert (
         "".join(part.read_text() for part in parts(tmp_path / "out")).splitlines()
         == lines[1::3] + lines[2::3] + lines[::3]

@@ -10,11 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from partitioners import DataError, Key, RangeMap, RangePartitioner, UsageError
-from partitioners.files.description import Description
-from partitioners.files.manifest import Manifest
-from partitioners.files.user_sort import Source, sort_user_files
+from partitioners.files.manifest import NAME, Manifest
+from partitioners.files.sort import sort_files
 from partitioners.inspection.outputs import inspect_path
-from partitioners.storage.publish import Target
 from partitioners.storage.schemes import locate
 from partitioners.terasort.generate import teragen
 from partitioners.terasort.partition_file import encode_partition_file
@@ -37,9 +35,9 @@ def save_partition_file(here, boundaries):
     return here / "_partition.lst"
 
 
-def test_a_terasort_output_and_where_its_keys_are(session, here):
-    generated = teragen(session, 1000, Target(here / "in"))
-    done = terasort(session, here / "in", Target(here / "out"), 4)
+def test_a_terasort_output_and_where_its_keys_are(process, here):
+    generated = teragen(1000, f"{here}/in", runner=process).as_dict()
+    done = terasort(f"{here}/in", f"{here}/out", partitions=4, runner=process).as_dict()
     result, lines = inspect_path(here / "out")
     assert (result["rows"], result["complete"], result["partitions"]) == (1000, True, 4)
     assert result["file_rows"] == done["partition_rows"]
@@ -51,16 +49,15 @@ def test_a_terasort_output_and_where_its_keys_are(session, here):
             assert inspect_path(here / "out", [key.hex()], in_hex=True)[0]["trace"]["partition"] == part
 
 
-def test_a_sorted_table(session, here):
+def test_a_sorted_table(process, here):
     pq.write_table(pa.table({"day": range(90)}), f"{here}/in.parquet")
-    source = Source(session, f"{here}/in.parquet", Description(keys=(Key.parse("day:desc"),)))
-    done = sort_user_files(session, source, Target(here / "out"), 3)
+    done = sort_files(f"{here}/in.parquet", f"{here}/out", "day:desc", partitions=3, runner=process).as_dict()
     result, _ = inspect_path(here / "out")
     assert (result["sorted_by"], result["file_rows"]) == (["day:desc"], done["partition_rows"])
 
 
 def test_a_data_set_names_its_strategy(here):
-    Manifest("csv", [("part-00000.csv", 0)], {}, {}, "hash(zip)").write(here)
+    (here / NAME).write_bytes(Manifest("csv", [("part-00000.csv", 0)], strategy="hash(zip)").as_side_file()[NAME])
     assert "It is a data set partitioned by hash(zip)." in inspect_path(here)[1]
 
 

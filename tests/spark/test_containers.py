@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from partitioners.errors import UsageError
-from partitioners.spark.resources import container_settings, measure_resources
+from partitioners.spark.executors import container_settings, measure_resources
 from partitioners.units import MIB
 
 YARN = {"spark.master": "yarn", "spark.executor.cores": "4"}

@@ -13,7 +13,7 @@ def run_of(rows, sort_seconds):
 
 
 def test_runs_validate_and_leave_nothing(session, tmp_path):
-    with benchmark.runner(session, local(tmp_path), "teragen", 2) as run:
+    with benchmark.phase_runs(session, local(tmp_path), "teragen", 2) as run:
         result = benchmark.figures([run(100_000), run(100_000)], 2)
     assert (result["valid"], result["rows"], len(result["checks"]), os.listdir(tmp_path)) == (True, 100_000, 3, [])
     assert len(result["rates"]["sort"]["runs"]) == 2

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from partitioners import RangePartitioner
-from partitioners.files.validation import Summary
+from partitioners.files.summaries import Summary
 from partitioners.formats.base import Piece
 from partitioners.formats.records.fixed import FixedFormat
 from partitioners.storage.listing import list_files
@@ -16,13 +16,13 @@ from tests.support import local, records_with, write_files
 RECORDS = records_with([b"%010d" % (row // 2 * 2 if row < 6 else row) for row in range(50_000)])
 
 
-def validate(session, folder, *parts, boundaries=None):
+def validate(process, folder, *parts, boundaries=None):
     write_files(folder / "in", RECORDS[::-1])
     write_files(folder / "out", *parts)
     if boundaries is not None:
         keys = [RECORDS[row, :10].tobytes() for row in boundaries]
         (folder / "out/_partition.lst").write_bytes(encode_partition_file(RangePartitioner(keys)))
-    return teravalidate(session, local(folder / "out"), local(folder / "in"))
+    return teravalidate(folder / "out", folder / "report", source=folder / "in", runner=process)
 
 
 def swapped(row):
@@ -31,25 +31,25 @@ def swapped(row):
     return records
 
 
-def test_counts_rows_duplicates_and_checksum(session, tmp_path):
-    verdict = validate(session, tmp_path, RECORDS[:3], b"", RECORDS[3:], boundaries=[2, 2])
+def test_counts_rows_duplicates_and_checksum(process, tmp_path):
+    verdict = validate(process, tmp_path, RECORDS[:3], b"", RECORDS[3:], boundaries=[2, 2])
     assert (verdict.faults, len(verdict.checks)) == ([], 3)
-    assert (verdict.total.rows, verdict.total.duplicates) == (50_000, 3)
-    assert verdict.hadoop_report() == b"checksum\t%x\n" % sum(map(zlib.crc32, RECORDS))
+    assert (verdict.rows, verdict.duplicate_keys) == (50_000, 3)
+    assert (tmp_path / "report/part-r-00000").read_bytes() == b"checksum\t%x\n" % sum(map(zlib.crc32, RECORDS))
 
 
 # The second is where one piece of the file ends and the next begins.
 @pytest.mark.parametrize("row", [10, 20_970, 49_998])
-def test_a_swap_in_a_file(session, tmp_path, row):
-    (fault,) = validate(session, tmp_path, swapped(row)).faults
+def test_a_swap_in_a_file(process, tmp_path, row):
+    (fault,) = validate(process, tmp_path, swapped(row)).faults
     assert f"part-00000: record {row + 1} " in fault
 
 
-def test_a_swap_across_an_empty_file(session, tmp_path):
+def test_a_swap_across_an_empty_file(process, tmp_path):
     records = swapped(99)
-    verdict = validate(session, tmp_path, records[:100], b"", records[100:])
+    verdict = validate(process, tmp_path, records[:100], b"", records[100:])
     assert re.search("part-00002: record 0 .* the last of .*part-00000", verdict.faults[0])
-    assert verdict.hadoop_report().count(b"\nerror\t") == 1
+    assert (tmp_path / "report/part-r-00000").read_bytes().count(b"\nerror\t") == 1
 
 
 def changed_value():
@@ -59,28 +59,28 @@ def changed_value():
 
 
 @pytest.mark.parametrize("records", [RECORDS[1:], np.insert(RECORDS, 9, RECORDS[9], axis=0), changed_value()])
-def test_a_record_lost_doubled_or_changed(session, tmp_path, records):
-    (fault,) = validate(session, tmp_path, records).faults
+def test_a_record_lost_doubled_or_changed(process, tmp_path, records):
+    (fault,) = validate(process, tmp_path, records).faults
     assert "lost, doubled or changed" in fault
 
 
 @pytest.mark.parametrize(
     ("cut", "fault"), [(99, "part-00001: record 0 "), (100, None), (101, None), (102, "00000: record 101 ")]
 )
-def test_only_a_key_equal_to_a_boundary_may_be_on_either_side(session, tmp_path, cut, fault):
-    faults = validate(session, tmp_path, RECORDS[:cut], RECORDS[cut:], boundaries=[100]).faults
+def test_only_a_key_equal_to_a_boundary_may_be_on_either_side(process, tmp_path, cut, fault):
+    faults = validate(process, tmp_path, RECORDS[:cut], RECORDS[cut:], boundaries=[100]).faults
     assert [fault in each for each in faults] == [True] * (fault is not None)
 
 
-def test_a_missing_part(session, tmp_path):
-    (fault,) = validate(session, tmp_path, RECORDS, boundaries=[49_999]).faults
+def test_a_missing_part(process, tmp_path):
+    (fault,) = validate(process, tmp_path, RECORDS, boundaries=[49_999]).faults
     assert "1 of 2 parts are missing" in fault
 
 
-def test_parts_are_in_numeric_order(session, tmp_path):
+def test_parts_are_in_numeric_order(process, tmp_path):
     (tmp_path / "part-r-99999").write_bytes(RECORDS[:10])
     (tmp_path / "part-r-100000").write_bytes(RECORDS[10:20])
-    verdict = teravalidate(session, local(tmp_path))
+    verdict = teravalidate(tmp_path, runner=process)
     assert (verdict.faults, verdict.checks) == ([], ["order within and across files"])
 
 

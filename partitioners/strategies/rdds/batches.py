@@ -9,7 +9,7 @@ from typing import Any
 
 from pyspark import cloudpickle
 
-from partitioners.spark.tasks import scratch_folder
+from partitioners.engine.worker import scratch_folder
 
 _FIRST_ROWS = 16
 _ROWS_WEIGHED = 64

@@ -1,56 +1,53 @@
-"""Validates through Spark SQL what the block engine does not read."""
-
-from __future__ import annotations
+"""Reads with Spark SQL, for validation, what the block engine does not read."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from partitioners.errors import UsageError
+from partitioners.files.source import Source
 from partitioners.files.spark_reading import INPUT_ORDER, LINE, OFFSET_BITS, SPLIT
-from partitioners.files.spark_route import read_frame
-from partitioners.files.validation import Expected, Summary, Verdict
+from partitioners.files.sql_route import read_frame
+from partitioners.files.summaries import Expected, Reading, Summary
 from partitioners.order.key_spec import Key, quote_name
 from partitioners.order.range_map import RangeMap
+from partitioners.spark.runner import SparkRunner
 from partitioners.strategies.frames.columns import EXACT_JSON_TIMES, resolve
 from partitioners.strategies.ranges import Range
 
-if TYPE_CHECKING:
-    from partitioners.files.user_sort import Source
-    from partitioners.spark.session import Session
 
-
-def validate_with_spark(session: Session, output: Source, source: Source | None, range_map: RangeMap | None) -> Verdict:
-    if output.location is None:
+def read_by_sql(
+    runner: SparkRunner, parts: Source, given: Source | None, range_map: RangeMap | None
+) -> tuple[Reading, Expected | None]:
+    if not parts.roots:
         raise UsageError("A table's rows have no order. Name the sorted folder, and the table with --input.")
     # JSON that was sorted out of partition folders is written anew, so only its values can be compared.
-    frames = [read_frame(session, each) for each in (output, source) if each]
+    frames = [read_frame(runner, each) for each in (parts, given) if each]
     by_line = all(LINE in frame.columns for frame in frames)
-    parts = session.watch("validate", _summaries(frames[0], output.description.keys, range_map, by_line).collect)
-    verdict = Verdict(Summary(), ["order within and across files"])
-    for before, part in zip([None, *parts], parts, strict=False):
-        file = output.files[part.file]
-        if before and part.edge < 0:
-            verdict.faults.append(f"{file}: its first row sorts before the last of {output.files[before.file]}.")
-        if part.unordered:
-            verdict.faults.append(
-                f"{file}: row {part.first_unordered} (counting from 0) sorts before the one before it."
-            )
-        if part.misplaced:
-            verdict.faults.append(f"{file}: {part.misplaced:,} rows belong to other partitions of the range map.")
-        verdict.total.rows += part.rows
-        verdict.total.checksum += int(part.checksum)
-        verdict.total.duplicates += part.duplicates + bool(before and part.edge == 0)
-        verdict.total.unordered += part.unordered + bool(before and part.edge < 0)
-    verdict.checks += ["each part inside its boundaries"] * bool(range_map)
-    if source:
-        rows, checksum = session.watch(
-            "read input", frames[1].agg(F.count("*"), F.sum(_hash(frames[1], by_line))).first
+    summaries, rank = [Summary() for _ in parts.files], 2**32
+    for part in runner.watch("validate", _summaries(frames[0], parts.description.keys, range_map, by_line).collect):
+        # A number that rises and falls as the keys do from file to file stands for them.
+        key = (rank := rank + part.edge).to_bytes(8)
+        first = (part.first_unordered, key, key) if part.unordered else None
+        summaries[part.file] = Summary(
+            part.rows, int(part.checksum), part.duplicates, part.unordered, key, key, first, (part.lowest, part.highest)
         )
-        verdict.compare(Expected(rows, int(checksum or 0), "the input"), "row")
-    return verdict
+    found = Reading(
+        summaries, _columns(frames[0], by_line), partitions=range_map.partitions if range_map else 0, strays=_strays
+    )
+    if not given:
+        return found, None
+    rows, checksum = runner.watch("read input", frames[1].agg(F.count("*"), F.sum(_hash(frames[1], by_line))).first)
+    return found, Expected("the input", rows, int(checksum or 0), _columns(frames[1], by_line))
+
+
+def _columns(frame: DataFrame, by_line: bool) -> list[tuple[str, str]]:
+    return [] if by_line else frame.drop(LINE, *INPUT_ORDER).dtypes
+
+
+def _strays(summary: Summary, part: int) -> list[str]:
+    return ["some rows belong to other partitions of the range map."] * any(home != part for home in summary.homes)
 
 
 def _summaries(frame: DataFrame, keys: Sequence[Key], range_map: RangeMap | None, by_line: bool) -> DataFrame:
@@ -71,7 +68,8 @@ def _summaries(frame: DataFrame, keys: Sequence[Key], range_map: RangeMap | None
         F.count_if(sign == 0).alias("duplicates"),
         F.count_if(sign < 0).alias("unordered"),
         F.min(F.when(sign < 0, F.col("row"))).alias("first_unordered"),
-        F.count_if(F.col("home") != F.col("file")).alias("misplaced"),
+        F.min("home").alias("lowest"),
+        F.max("home").alias("highest"),
         F.min_by("key", "row").alias("first"),
         F.max_by("key", "row").alias("last"),
     )

@@ -1,34 +1,14 @@
-"""How many tasks run at once, and how much memory each Python worker may use."""
+"""What to ask of a cluster for each executor, and what that leaves for the tasks."""
 
-import os
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
 
+from partitioners.engine.resources import USUAL_WORKER_NBYTES, Resources
 from partitioners.errors import UsageError
-from partitioners.units import GIB, MIB, format_size, parse_size
+from partitioners.units import MIB, format_size, parse_size
 
-LEAST_WORKER_NBYTES = 192 * MIB
-USUAL_WORKER_NBYTES = 512 * MIB
-_LOCAL_WORKER_NBYTES = GIB
 _JVM_OFF_HEAP_NBYTES = 384 * MIB  # Spark's own least overhead, which assumes no Python
 _UNLIMITED = 2**31 - 1
 _ASSUMED_EXECUTORS = 16  # where dynamic allocation has no limit
-
-
-@dataclass(frozen=True)
-class Resources:
-    slots: int
-    worker_nbytes: int
-
-    def __post_init__(self) -> None:
-        if self.worker_nbytes < LEAST_WORKER_NBYTES:
-            raise UsageError(
-                f"Each Python worker would have {format_size(max(0, self.worker_nbytes))} of memory, and needs "
-                f"{format_size(LEAST_WORKER_NBYTES)}. Raise --memory or spark.executor.memoryOverhead, or use fewer "
-                "cores."
-            )
 
 
 def is_local(master: str) -> bool:
@@ -63,8 +43,7 @@ def _is_dynamic(conf: Mapping[str, str]) -> bool:
 
 def measure_resources(conf: Mapping[str, str], parallelism: int, worker_nbytes: int | None) -> Resources:
     if is_local(conf["spark.master"]):
-        share = max(LEAST_WORKER_NBYTES, machine_nbytes() // 2 // parallelism)
-        return Resources(parallelism, worker_nbytes or min(_LOCAL_WORKER_NBYTES, share))
+        return Resources.of_this_machine(parallelism, worker_nbytes)
     per_executor = _slots_per_executor(conf)
     # Executors may not have registered yet, so the settings say more than Spark's count does.
     executors = int(conf.get("spark.executor.instances", 0))
@@ -84,11 +63,3 @@ def measure_resources(conf: Mapping[str, str], parallelism: int, worker_nbytes: 
             "would kill. Lower --memory, or leave spark.executor.memoryOverhead for the job to set."
         )
     return Resources(executors * per_executor or parallelism, worker_nbytes or for_python // per_executor)
-
-
-def machine_nbytes() -> int:
-    nbytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            nbytes = min(nbytes, int(Path(limit).read_text()))
-    return nbytes

@@ -1,0 +1,38 @@
+"""The one way that rows go from a source to a published output."""
+
+from dataclasses import replace
+
+from partitioners.errors import PartitionersError
+from partitioners.files.block_route import move_blocks
+from partitioners.files.committer import Committer
+from partitioners.files.job import Job
+from partitioners.files.layout import Layout, Moved
+from partitioners.files.result import Result
+from partitioners.files.source import Source
+from partitioners.formats.spark_rules import NeedsSpark
+from partitioners.storage.listing import staying_unchanged
+
+
+def run(source: Source, layout: Layout, committer: Committer, job: Job) -> Result:
+    """Publishes only if the input stayed as it was listed, and as many rows were written as were read."""
+    with committer.staging(source.protected(job)) as stage, staying_unchanged(source.files):
+        try:
+            moved = move_blocks(source, layout, stage, job)
+        except NeedsSpark as reason:
+            runner = job.leave_to_spark(reason, silently=source.frame is not None)
+            from partitioners.files.spark_rows import move_spark_rows
+
+            moved = move_spark_rows(source, layout, stage, job, runner)
+        _check_nothing_lost(moved, layout)
+        for name, content in layout.side_files(moved).items():
+            (stage.output / name).write_bytes(content)
+    return replace(moved.result, output=str(committer.target.location), skipped_files=source.skipped_files)
+
+
+def _check_nothing_lost(moved: Moved, layout: Layout) -> None:
+    written = (moved.result.rows or 0) + (moved.result.dropped_duplicates or 0)
+    if written != moved.rows_read * layout.copies:
+        raise PartitionersError(
+            f"The job read {moved.rows_read:,} rows, but wrote {written:,} rows. Nothing was published. "
+            "Check that the input does not change, and run the job again."
+        )

@@ -1,0 +1,167 @@
+"""Where a job's rows come from: a fixed list of files, a table of the catalog or a DataFrame."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
+
+from partitioners.engine.runner import Runner
+from partitioners.errors import UsageError
+from partitioners.files.description import FORMATS, Description, block_format, find_kind
+from partitioners.files.job import Job, JobOptions, Paths, as_nbytes
+from partitioners.formats.spark_rules import NeedsSpark
+from partitioners.formats.text.csv_dialect import parse_separator
+from partitioners.order.key_spec import Key
+from partitioners.storage.base import Location
+from partitioners.storage.listing import InputFile, blaming_changes, list_input
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+    from partitioners.formats.base import Format
+    from partitioners.formats.keyed import KeyedFormat
+
+
+class FileOptions(JobOptions, total=False):
+    """What can be said of the input's files. Each is the flag of the same name."""
+
+    format: str | None
+    separator: str | None
+    quoting: str | None
+    header_line: int | None
+    keep_empty_rows: bool
+    encoding: str | None
+    decimal_mark: str | None
+    date_format: str | None
+    null_value: str | Sequence[str]
+    record_length: int | str | None
+
+
+DESCRIBING = sorted(FileOptions.__optional_keys__ - JobOptions.__optional_keys__)
+
+
+def describe(keys: Iterable[Key | str], options: Mapping[str, Any], **more: Any) -> Description:
+    """A string is a key as `--key` takes it."""
+    given = {name: options[name] for name in DESCRIBING if options.get(name) is not None}
+    nulls = given.pop("null_value", ())
+    for name, parse in (("format", str.lower), ("separator", parse_separator), ("record_length", as_nbytes)):
+        if name in given:
+            given[name] = parse(given[name])
+    if given.get("format", "table") not in FORMATS:
+        raise UsageError(f"{given['format']!r:.80} is not a format. Use one of: {', '.join(FORMATS)}.")
+    null_values = (nulls,) if isinstance(nulls, str) else tuple(nulls)
+    return Description(parse_keys(keys), null_values=null_values, **given, **more)
+
+
+def parse_keys(keys: Iterable[Key | str] | Key | str) -> tuple[Key, ...]:
+    several = [keys] if isinstance(keys, Key | str) else keys
+    parsed = tuple(Key.parse(key) if isinstance(key, str) else key for key in several)
+    if not all(isinstance(key, Key) and isinstance(key.column, str) for key in parsed):
+        raise UsageError("A key of files is a column's name or a P.Key of one. Give each as an argument of its own.")
+    return parsed
+
+
+@dataclass(frozen=True)
+class Source:
+    kind: str  # one of `FORMATS`, or "frame"
+    description: Description
+    roots: Sequence[Location] = ()  # as the user named them
+    files: Sequence[InputFile] = ()
+    skipped_files: int = 0
+    table: str | None = None
+    frame: DataFrame | None = None
+    form: Format[Any] | None = None  # where the job, not the description, says how to read the files
+
+    @classmethod
+    def named(cls, job: Job, names: Paths, description: Description) -> Source:
+        if description.format != "table":
+            source = cls.listed(job, job.locate_all(names), description)
+            kind = find_kind(source.roots[0], source.files, description)
+            job.runner.expect(source.nbytes, may_crash=kind == "orc")
+            return replace(source, kind=kind)
+        name, *others = names if isinstance(names, list | tuple) else [names]
+        if others:
+            raise UsageError("--format table takes one table. Name one, or a view that joins them.")
+        description.check_fits("table")
+        return cls("table", description, table=str(name))
+
+    @classmethod
+    def listed(cls, job: Job, roots: Sequence[Location], description: Description) -> Source:
+        """Files whose format is still to be found."""
+        listing = list_input(roots)
+        for note in listing.notes:
+            job.say(note)
+        return cls("", description, roots, listing.files, len(listing.skipped))
+
+    @classmethod
+    def of_frame(cls, frame: DataFrame) -> Source:
+        from pyspark.sql import DataFrame
+
+        if not isinstance(frame, DataFrame) or frame.isStreaming:
+            raise UsageError(
+                f"This writes a DataFrame that is no stream, not a {type(frame).__name__} like this one. "
+                "Use toDF on an RDD, and foreachBatch on a stream."
+            )
+        return cls("frame", Description(), frame=frame)
+
+    def __str__(self) -> str:
+        return ", ".join(map(str, self.roots)) or self.table or "the DataFrame"
+
+    @property
+    def nbytes(self) -> int:
+        return sum(file.size for file in self.files)
+
+    @property
+    def locations(self) -> list[Location]:
+        return [*self.roots, *(file.location for file in self.files)]
+
+    @property
+    def written_kind(self) -> str:
+        """The format of a copy."""
+        return {"table": "parquet", "frame": "parquet", "tsv": "csv"}.get(self.kind, self.kind)
+
+    def protected(self, job: Job) -> list[Location]:
+        """What an output must not replace."""
+        if self.roots:
+            return self.locations
+        runner = job.leave_to_spark(NeedsSpark("the input is a table of the catalog"), silently=True)
+        from partitioners.files.sql_route import files_behind
+
+        return files_behind(runner, self)
+
+    def with_keys(self, keys: Sequence[Key]) -> Source:
+        return replace(self, description=replace(self.description, keys=tuple(keys)))
+
+    def checked_format(self, job: Job, key_option: str | None, *others: Location) -> KeyedFormat[Any]:
+        """Also says what the format leaves out. With a `key_option`, it refuses keys that need a stated type."""
+        form = self.block_format(job.runner, *others)
+        if not self.form:
+            try:
+                for note in form.check_before_sorting():
+                    job.say(note)
+            except UsageError as untyped:
+                if key_option is not None:
+                    raise UsageError(str(untyped).replace("--key ", key_option)) from None
+        return form
+
+    def block_format(self, runner: Runner, *others: Location) -> KeyedFormat[Any]:
+        """Raises `NeedsSpark` for rows that only Spark reads. `others` are further places that tasks would open."""
+        if self.form:
+            return cast("KeyedFormat[Any]", self.form)
+        if self.frame is not None:
+            raise NeedsSpark("the input is a DataFrame")
+        for location in [*self.roots, *others]:
+            if runner.reaches(location):
+                continue
+            if self.kind in ("text", "csv", "tsv", "records"):
+                raise UsageError(
+                    f"Only Spark's JVM can reach {location}, and the format {self.kind} is read and written in "
+                    "Python. Use a local, hdfs or webhdfs path outside an encryption zone."
+                )
+            raise NeedsSpark(f"only Spark can reach {location}")
+        make = partial(block_format, self.kind, self.files, self.description)
+        with blaming_changes(self.files):
+            if self.kind != "orc":
+                return make(runner.site)
+            # A damaged stripe can crash Arrow's reader, which must not take the driver with it.
+            return runner.map("open", make, [runner.site], needs=[self.files[0].location])[0]

@@ -1,0 +1,14 @@
+"""TeraSort's records as a source for the pipeline."""
+
+from dataclasses import replace
+
+from partitioners.files.description import Description
+from partitioners.files.job import Job, Paths
+from partitioners.files.source import Source
+from partitioners.formats.records.fixed import FixedFormat
+
+
+def record_source(job: Job, paths: Paths) -> Source:
+    source = Source.listed(job, job.locate_all(paths, for_tasks=True), Description())
+    job.runner.expect(source.nbytes)
+    return replace(source, kind="records", form=FixedFormat())
