@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from partitioners.datastage.collectors import collect_round_robin as collect_round_robin
     from partitioners.datastage.collectors import collect_sort_merge as collect_sort_merge
     from partitioners.datastage.config_file import partitions_from_config as partitions_from_config
+    from partitioners.datastage.exports.reading import read_datastage as read_datastage
     from partitioners.datastage.link_sort import link_sort as link_sort
     from partitioners.datastage.link_sort import sort as sort
     from partitioners.datastage.lookup import lookup as lookup
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
     from partitioners.datastage.numbering import partition_number as partition_number
     from partitioners.datastage.numbering import row_number as row_number
     from partitioners.datastage.numbering import surrogate_key as surrogate_key
+    from partitioners.datastage.one_partition import gather_auto as gather_auto
+    from partitioners.datastage.one_partition import gather_ordered as gather_ordered
+    from partitioners.datastage.one_partition import gather_round_robin as gather_round_robin
+    from partitioners.datastage.one_partition import gather_sort_merge as gather_sort_merge
     from partitioners.datastage.strategy_text import parse_strategy as parse_strategy
     from partitioners.errors import DataError as DataError
     from partitioners.errors import PartitionersError as PartitionersError
@@ -82,6 +87,8 @@ _EXPORTS = {
     "strategies.keyed": ["Hash", "Modulus"],
     "strategies.keyless": ["Entire", "Random", "RoundRobin", "Same"],
     "datastage.link_sort": ["link_sort", "sort"],
+    "datastage.exports.reading": ["read_datastage"],
+    "datastage.one_partition": ["gather_auto", "gather_ordered", "gather_round_robin", "gather_sort_merge"],
     "datastage.lookup": ["lookup"],
     "datastage.neighbours": ["key_change", "remove_duplicates"],
     "datastage.numbering": ["partition_number", "row_number", "surrogate_key"],

@@ -12,7 +12,9 @@ from partitioners.storage.whole_reads import read_small_text
 from partitioners.strategies.driver_files import locate_on_driver
 from partitioners.units import MIB
 
-_TOKEN = re.compile(r'(?P<skip>\s+|/\*.*?\*/)|(?P<mark>[{}])|"(?P<string>[^"\n]*)"|(?P<word>[\w.-]+)', re.DOTALL)
+_TOKEN = re.compile(
+    r'(?P<skip>[\s,;]+|/\*.*?\*/|(?://|#)[^\n]*)|(?P<mark>[{}])|"(?P<string>[^"\n]*)"|(?P<word>[\w.-]+)', re.DOTALL
+)
 
 
 @dataclass(frozen=True)
@@ -88,8 +90,9 @@ class _Parser:
         self._take("string", "the resource's place in quotes")
         if self.kind == "{":
             self._take("{")
-            while self.kind in ("pools", "pool"):
-                self._pools()
+            # Its pools are pools of disks, and some sites leave the word out.
+            while self.kind in ("pools", "pool", "string"):
+                self._take(self.kind)
             self._take("}", "`pools`, or the resource's closing }")
 
     def _take(self, kind: str, expected: str | None = None) -> str:

@@ -26,6 +26,23 @@ def test_a_pool_counts_its_nodes(tmp_path, monkeypatch, pool, count, newline):
     assert P.partitions_from_config(pool=pool) == count
 
 
+SITE = """# written by hand
+{ // "node" {
+  Node "etl1" { FastName "http://host#1"; POOL "", "sort" // the first
+    RESOURCE Disk "//share/data" {"bigdata"}
+    Resource ScratchDisk "/scratch" { Pools }
+    resource ORACLE "node1" {pool "" "oracle"} resource sasworkdisk "/sas" }
+  /* node "retired" { fastname "old" pools "" } */
+  node"etl2"{fastname"b"pools""}
+} // the end"""
+
+
+@pytest.mark.parametrize(("pool", "count"), [("", 2), ("sort", 1), ("http://host#1", 1)])
+def test_a_file_as_sites_write_it(tmp_path, pool, count):
+    (tmp_path / "site.apt").write_text(SITE)
+    assert P.partitions_from_config(tmp_path / "site.apt", pool) == count
+
+
 def test_a_disks_pool_is_no_pool_of_nodes(tmp_path):
     (tmp_path / "default.apt").write_text(CONFIG)
     with pytest.raises(P.DataError, match=r'no node in the pool "big"\. Name one of its pools: "", "db"'):
