@@ -20,7 +20,12 @@ def add_description(parser: argparse.ArgumentParser) -> None:
         metavar="KEY",
         help="a column, or fields or bytes from 1, with options: amount:number:desc, 2-3, 11-15:packed. Repeat it",
     )
-    group.add_argument("--format", type=str.lower, choices=FORMATS, help="(default: from the files' names and starts)")
+    group.add_argument(
+        "--format", type=str.lower, choices=FORMATS, help="of the input (default: from the files' names and starts)"
+    )
+    group.add_argument(
+        "--encoding", help="of text, such as utf-16 or windows-1252, which the output keeps (default: utf-8)"
+    )
     group.add_argument(
         "--separator", "--delimiter", "-t", type=options.argument_type(parse_separator), help="of fields, or `tab`"
     )

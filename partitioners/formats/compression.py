@@ -1,6 +1,9 @@
-"""Opens text files that their names say are compressed, as Hadoop does."""
+"""Opens text files as UTF-8, from the codec that their names state and the encoding that the user does."""
 
+import codecs
+import gzip
 import posixpath
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +14,7 @@ from partitioners.storage.whole_reads import fill
 
 _CODECS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
 _UNREADABLE = (".snappy", ".deflate", ".lz4", ".lzo", ".xz", ".zip", ".7z", ".br", ".tar", ".tgz")
+_RECODED_NBYTES = 64 * 1024
 
 
 def _extension(name: str) -> str:
@@ -42,30 +46,67 @@ class _Inflated:
         import pyarrow as pa
 
         self._file = file
-        self._stream = pa.CompressedInputStream(pa.PythonFile(stream, mode="r"), codec_of(file))
+        # Arrow refuses gzip that is padded with zeros. Python takes a damaged later stream of bzip2 for padding.
+        if codec_of(file) == "gzip":
+            self._stream = gzip.GzipFile(fileobj=stream, mode="rb")
+        else:
+            self._stream = pa.CompressedInputStream(pa.PythonFile(stream, mode="r"), codec_of(file))
 
     def readinto(self, buffer: Any) -> int:
         try:
             return self._stream.readinto(buffer)
-        except OSError as error:
-            if is_storage_failure(error):
+        except (OSError, EOFError, zlib.error) as error:
+            if is_storage_failure(error) and not isinstance(error, gzip.BadGzipFile):
                 raise
             raise DataError(
                 f"{self._file} is not a whole {codec_of(self._file)} file ({error}). Fetch or write it again."
             ) from None
 
 
+class _Recoded:
+    def __init__(self, file: InputFile, content: Any, encoding: str) -> None:
+        self._file, self._content, self._encoding = file, content, encoding
+        self._decoder = codecs.getincrementaldecoder(encoding)()
+        self._ready = memoryview(b"")
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._ready:
+            raw = bytearray(_RECODED_NBYTES)
+            del raw[fill(self._content, raw) :]
+            try:
+                self._ready = memoryview(self._decoder.decode(bytes(raw), final=not raw).encode())
+            except UnicodeError as error:
+                cause = getattr(error, "reason", error)
+                raise DataError(f"{self._file} is not {self._encoding} text ({cause}). Correct --encoding.") from None
+            if not raw:
+                break
+        count = min(len(buffer), len(self._ready))
+        buffer[:count], self._ready = self._ready[:count], self._ready[count:]
+        return count
+
+
 @contextmanager
-def open_content(file: InputFile) -> Iterator[tuple[Any, Any]]:
-    """The stream of the file's content, which has `readinto`, and the seekable stream of the file itself."""
+def open_content(file: InputFile, encoding: str | None = None) -> Iterator[tuple[Any, Any]]:
+    """The stream of the file's content, which has `readinto`, and the seekable stream of the file itself.
+
+    With no `encoding`, the bytes pass as they are.
+    """
     if not is_readable(file):
         raise DataError(f"{file} is packed in a form that cannot be read. Unpack it, or use gzip, bzip2 or zstd.")
     with file.location.open() as stream:
-        yield (_Inflated(file, stream) if codec_of(file) and file.size else stream), stream
+        content = _Inflated(file, stream) if codec_of(file) and file.size else stream
+        yield (_Recoded(file, content, encoding) if encoding else content), stream
 
 
-def read_head(file: InputFile, nbytes: int) -> bytes:
+def read_head(file: InputFile, nbytes: int, encoding: str | None = None) -> bytes:
     """Up to `nbytes` from the start of the file's content."""
-    buffer = bytearray(nbytes if codec_of(file) else min(nbytes, file.size))
-    with open_content(file) as (content, _):
+    buffer = bytearray(nbytes if codec_of(file) else min(nbytes, file.size * (4 if encoding else 1)))
+    with open_content(file, encoding) as (content, _):
         return bytes(memoryview(buffer)[: fill(content, buffer)])
+
+
+def check_not_utf_16(file: InputFile, head: bytes) -> None:
+    """Its line ends would be cut in half. `head` is the start of the content."""
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
+        bits = 32 if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)) else 16
+        raise DataError(f"{file} is not UTF-8 text: it starts as UTF-{bits} does. Give --encoding utf-{bits}.")

@@ -21,6 +21,7 @@ _PAST_EVERY_KEY = b"\xff" * 256
 
 class KeyedFormat[Rows](Format[Rows]):
     guesses_types = False  # whether only reading every row proves the keys' types
+    skipped_title_lines = 0  # above the headers of all the files
 
     @property
     @abstractmethod
@@ -29,9 +30,15 @@ class KeyedFormat[Rows](Format[Rows]):
     def describe_key(self, key: bytes) -> str:
         return self.codec.describe(key)
 
-    def check_before_sorting(self) -> list[str]:
-        """Refuses keys that would give an order that the user hardly means. Returns notes for the user."""
+    def notes(self) -> list[str]:
+        """What every job must tell the user of how the files are read."""
         return []
+
+    def check_key_types(self, option: str = "--key ") -> None:
+        """Refuses keys that would give an order that the user hardly means, and has the tasks do so from now on.
+
+        `option` comes before a key in the message.
+        """
 
     def columns(self) -> list[tuple[str, str]]:
         """The names and logical types, in order. They are equal for an input and a faithful copy of it."""

@@ -41,6 +41,12 @@ def stable_order(keys: Keys) -> Indices:
         places, groups = _open_ties(packed, keys, rows, bit)
         tied = places if tied is None else tied[places]
     rest = slice(None) if tied is None else tied
+    if len(groups) >= _FEW_KEYS and last_bit < 8 * _DEEPEST_NBYTES:
+        # Every bit was read, so the keys of a group differ at most in how many zero bytes end them.
+        lengths = keys.lengths(None if tied is None else order[tied])
+        if lengths.min() < lengths.max():
+            order[rest] = order[rest][np.lexsort((lengths, groups))]
+        return order
     unsettled = order[rest].tolist()
     order[rest] = [
         row for *_, row in sorted(zip(groups.tolist(), map(keys.__getitem__, unsettled), unsettled, strict=True))

@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from partitioners.errors import DataError, UsageError
-from partitioners.files.description import Description, block_format, find_kind
+from partitioners.files.description import Description, block_format, check_is_terasort, find_kind
 from partitioners.formats.site import Site
 from partitioners.order.key_spec import Key
 from partitioners.storage.listing import list_files
@@ -29,6 +29,8 @@ def kind_of(folder, files, key, **settings):
         ({"a.CSV.gz": gzip.compress(b"a\n")}, "a", "csv"),
         ({"export.txt": b"a\tb\n"}, "a", "csv"),
         ({"a.log": b"a b\n"}, "2-3", "text"),
+        ({"part-0": b'{"a": 1}\n'}, "a", "json"),
+        ({"a.log": b"a" * 9000 + b"\n"}, "1", "text"),
         ({}, None, "text"),
     ],
 )
@@ -41,7 +43,17 @@ def test_the_format_shows_in_names_starts_and_keys(tmp_path, files, key, kind):
     [
         ({"a": gzip.compress(b"a\n", mtime=0)}, {}, DataError, "needs its extension"),
         ({"a.csv": b"a", "b.parquet": b"b"}, {}, DataError, "different formats"),
-        ({"a.parquet": b"a", "_delta_log/0.json": b"{}"}, {}, DataError, "Delta table"),
+        ({"a.txt": "a\n".encode("utf-16")}, {}, DataError, "--encoding utf-16"),
+        ({"a.dat": "ANN   0012BOB   0007".encode("cp037")}, {}, DataError, "no line.*--record-length"),
+        ({"a.dat": b"ANN   0012BOB   0007"}, {}, DataError, "no line.*--record-length"),
+        ({"a.dat": "ANN ".encode("cp037") + b"\x01\n\x12\x3c"}, {}, DataError, "--record-length"),
+        ({"a.csv": b"a\n1\n"}, {"format": "parquet"}, UsageError, "format csv.*--output-format parquet"),
+        ({"a.csv": b"a\n1\n"}, {"format": "json"}, UsageError, "--output-format json"),
+        ({"a.jsonl": b'{"a":1}\n'}, {"format": "csv"}, UsageError, "--output-format csv"),
+        ({"a": b"PAR1\x15\x04"}, {"format": "csv"}, UsageError, "format parquet.*--output-format csv"),
+        ({"a.csv": b"a"}, {"encoding": "klingon"}, UsageError, "--encoding 'klingon' is unknown"),
+        ({"a.csv": b"a"}, {"encoding": "hex"}, UsageError, "is unknown"),
+        ({"a.csv": b"a"}, {"quoting": "single"}, UsageError, "is no quoting"),
         ({"a.csv": b""}, {}, DataError, "is empty"),
         ({"a.xz": b"a"}, {}, DataError, "Unpack it"),
         ({"a.parquet": b"a"}, {"separator": ","}, UsageError, "--separator means nothing for the format parquet"),
@@ -51,6 +63,16 @@ def test_the_format_shows_in_names_starts_and_keys(tmp_path, files, key, kind):
 def test_what_could_be_misread_is_refused(tmp_path, files, settings, error, message):
     with pytest.raises(error, match=message):
         kind_of(tmp_path, files, "1", **settings)
+
+
+@pytest.mark.parametrize("files", [{"a": b"PAR1\0"}, {"a.orc": b"x"}, {"a.csv": b"x"}, {"a.txt": b"x"}])
+def test_only_terasorts_records_are_validated_with_no_key(tmp_path, files):
+    (tmp_path / "part-r-00000").write_bytes(b"")
+    check_is_terasort(list_files(locate(str(tmp_path), {})))
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    with pytest.raises(UsageError, match="with --key"):
+        check_is_terasort(list_files(locate(str(tmp_path), {})))
 
 
 def test_csv_never_loses_the_values_of_partition_folders(tmp_path):

@@ -4,6 +4,8 @@ import io
 
 import numpy as np
 
+from partitioners.files.description import Description, block_format, find_kind, rereading
+from partitioners.formats.site import Site
 from partitioners.order.kernels import stable_order
 from partitioners.order.key_spec import Key
 from partitioners.storage.listing import list_files
@@ -37,6 +39,30 @@ def sorted_bytes(form, files, piece_nbytes=1 << 20, batch_nbytes=1 << 20):
             assert form.checksum(rows) == sum(map(form.checksum, parts))
             write(rows)
     return stream.getvalue()
+
+
+def form_of(path, description, site=None):
+    files = files_at(path)
+    return block_format(find_kind(locate(str(path), {}), files, description), files, description, site or Site())
+
+
+def as_sorted(path, *key_texts, sizes=(), **settings):
+    """What a sort with these options writes, questions and second readings included."""
+
+    def job(description):
+        form = form_of(path, description)
+        form.check_key_types()
+        return sorted_bytes(form, files_at(path), *sizes)
+
+    return rereading(Description(keys(*key_texts), **settings), job)
+
+
+def as_dealt(path, **settings):
+    """The header, and the rows in input order, as a job with no key reads them."""
+    form = form_of(path, Description(sorts=False, **settings))
+    stream = io.BytesIO()
+    with form.writer(stream):
+        return stream.getvalue(), [row for batch in batches(form, files_at(path)) for row in batch.rows[0].to_pylist()]
 
 
 def estimates(form, files, count=2000, runs=200):

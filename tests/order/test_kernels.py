@@ -42,3 +42,14 @@ def test_grouping_keeps_row_order(count):
     order, counts = group_by_partition(partitions, count)
     assert order.tolist() == sorted(range(len(partitions)), key=partitions.__getitem__)
     assert np.array_equal(np.repeat(np.arange(count), counts), partitions[order])
+
+
+@pytest.mark.parametrize("values", [[b""], [b"", b"\0", b"\0\0"], [b"a", b"a\0", b""]])
+def test_many_keys_that_end_alike_never_become_python_objects(values):
+    class Unlisted(VariableKeys):
+        __getitem__ = None
+
+    listed = values[::-1] * 100
+    keys = VariableKeys.from_list(listed)
+    order = stable_order(Unlisted(keys.data, keys.starts, keys.sizes))
+    assert order.tolist() == sorted(range(len(listed)), key=listed.__getitem__)

@@ -108,6 +108,7 @@ class MainframeFormat(FixedFormat, KeyedFormat[Bytes]):
     """
 
     sort_keys: Sequence[Key] = ()
+    listing_notes: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if not 1 <= self.record_nbytes <= MOST_RECORD_NBYTES:
@@ -119,6 +120,9 @@ class MainframeFormat(FixedFormat, KeyedFormat[Bytes]):
     def codec(self) -> KeyCodec:
         return KeyCodec(tuple(self.sort_keys), tuple(field.type for field in self._fields), nullable=False)
 
+    def notes(self) -> list[str]:
+        return [*self.listing_notes, *filter(None, map(_offset_hint, self.sort_keys))]
+
     def check(self, rows: Bytes, file: InputFile, record_number: Callable[[int], int]) -> None:
         for key, field in zip(self.sort_keys, self._fields, strict=True):
             if field.kind in _DECIMALS and (is_bad := field.is_bad(rows)).any():
@@ -127,7 +131,7 @@ class MainframeFormat(FixedFormat, KeyedFormat[Bytes]):
                 raise DataError(
                     f"{file}: record {record_number(row)} (counting from 0) has 0x{value} "
                     f"for the key {key.column}, which is not {field.kind} decimal. Check the key's place and the "
-                    "record's length, and that the file was copied as binary."
+                    f"record's length, and that the file was copied as binary. {_offset_hint(key)}".rstrip()
                 )
 
     def keys(self, rows: Bytes) -> Keys:
@@ -141,16 +145,30 @@ class MainframeFormat(FixedFormat, KeyedFormat[Bytes]):
         return [_field(key, self.record_nbytes) for key in self.sort_keys]
 
 
+def _offset_hint(key: Key) -> str:
+    """DFSORT and copybooks also give a place and a length, but count from 1."""
+    match = _PLACE.fullmatch(str(key.column))
+    if not match or match[2] != "+" or not (offset := int(match[1])):
+        return ""
+    end = offset + int(match[3])
+    return (
+        f"The key {key.column} counts from 0, so it is bytes {offset + 1}-{end}. For position {offset} as DFSORT and "
+        f"copybooks count, from 1, give {offset}-{end - 1}."
+    )
+
+
 def _field(key: Key, record_nbytes: int) -> _Field:
     match = _PLACE.fullmatch(str(key.column))
     if not match:
         raise UsageError(
-            f"{key.column!r} is no place in a record. Give its bytes from 1 (11-18), or offset and length (10+8)."
+            f"{key.column!r} is no place in a record. Give its bytes from 1 (11-18), or an offset from 0 and a "
+            "length (10+8)."
         )
     first, second = int(match[1]), int(match[3] or match[1])
     offset, nbytes = (first, second) if match[2] == "+" else (first - 1, second - first + 1)
     if offset < 0 or nbytes < 1 or offset + nbytes > record_nbytes:
-        raise UsageError(f"The key {key.column} is not within a record, whose bytes are 1-{record_nbytes}.")
+        problem = f"The key {key.column} is not within a record, whose bytes are 1-{record_nbytes}."
+        raise UsageError(f"{problem} {_offset_hint(key)}".rstrip())
     kind = "bytes" if key.type in (None, "string") else str(key.type)
     if kind not in _MOST_KEY_NBYTES:
         raise UsageError(f"Records have no {kind} fields. Give {key.column} one of: {', '.join(_MOST_KEY_NBYTES)}.")

@@ -3,6 +3,7 @@
 A piece owns the rows that start in it. Its key is parsed once, and travels beside the row.
 """
 
+import codecs
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -13,28 +14,43 @@ from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from partitioners.errors import DataError, UsageError
 from partitioners.formats.arrow_rows import ArrowFormat
 from partitioners.formats.base import Batch, Piece, Sample
 from partitioners.formats.compression import codec_of, open_content, read_head
-from partitioners.formats.spark_rules import NeedsSpark
+from partitioners.formats.text.reread import Reread
 from partitioners.formats.text.sampling import sample_runs
-from partitioners.formats.text.scan import BadRow, Layout, Scan
+from partitioners.formats.text.scan import BadRow, Layout, Reading, Scan
 from partitioners.formats.text.spellings import Spelling
 from partitioners.formats.text.values import VALUE_TYPES, BadValue, parse_values
 from partitioners.order import arrow_buffers as buffers
 from partitioners.order.key_codec import KeyCodec, as_keys
 from partitioners.order.key_spec import Key
-from partitioners.order.keys import Bytes, Keys
+from partitioners.order.keys import Bytes, Indices, Keys
 from partitioners.storage.listing import InputFile
 from partitioners.storage.whole_reads import fill, read_range
 from partitioners.units import MIB
 
 _USUAL_INFLATION = 6
-_MOST_FILES_ON_DRIVER = 500
+MOST_FILES_ON_DRIVER = 500
 _WINDOW_NBYTES = 2 * MIB  # what is parsed at once: it stays in cache, and bounds the parser's arrays
+_WINDOWS_IN_BUDGET = 1024  # those arrays take about a hundred bytes a row, and a row may be one byte
 _OVERHANG_NBYTES = 4096  # read past a piece's end, in the hope of finishing its last row
+
+
+def name_of(files: Sequence[InputFile]) -> str:
+    return f"{files[0]}" + f" or the {len(files) - 1:,} other file{'s' * (len(files) > 2)}" * (len(files) > 1)
+
+
+def blank_rows(data: Bytes, starts: Indices, ends: Indices, blanks: bytes) -> NDArray[np.bool_]:
+    """Which of some rows hold nothing but these bytes."""
+    if not len(starts):
+        return np.zeros(0, bool)
+    texts = buffers.gather(data, starts, ends)
+    is_other = np.isin(np.arange(256), list(blanks), invert=True).take(buffers.content_of(texts))
+    return ~np.logical_or.reduceat(is_other, buffers.offsets_of(texts)[:-1])
 
 
 class TextFormat(ArrowFormat):
@@ -48,11 +64,15 @@ class TextFormat(ArrowFormat):
         keys: Sequence[Key],
         spelling: Spelling,
         default_type: str,
+        reading: Reading,
         codec: KeyCodec | None = None,  # where the keys' types are not all stated or the default
     ) -> None:
         for key in keys:
             if (key.type or default_type) not in VALUE_TYPES:
-                raise UsageError(f"Text has no {key.type} fields. Give {key.column} one of: {', '.join(VALUE_TYPES)}.")
+                raise UsageError(
+                    f"Text has no {key.type} fields. Give {key.column} one of: {', '.join(VALUE_TYPES)}. "
+                    "For records of one width, give --record-length."
+                )
             if (key.ebcdic or not key.case_sensitive) and key.type not in (None, "string", "bytes"):
                 raise UsageError(f"nocase and ebcdic are for strings, and {key.column} is {key.type}. Leave them out.")
         self._kinds = [key.type or default_type for key in keys]
@@ -62,8 +82,21 @@ class TextFormat(ArrowFormat):
         key_fields = [("key", self._codec.encode(self._codec.decode([])).type)] if keys else []
         self._schema = pa.schema([("row", pa.binary()), *key_fields])
         self._encodes_keys = True
+        self.encoding, self._notes = reading.encoding, reading.notes
+        self._window_nbytes = min(_WINDOW_NBYTES, reading.worker_nbytes // _WINDOWS_IN_BUDGET)
         # Parsing has a fixed cost for each file, which tasks can share.
-        self.samples_cheaply = len(files) <= _MOST_FILES_ON_DRIVER and not any(map(codec_of, files))
+        self.samples_cheaply = len(files) <= MOST_FILES_ON_DRIVER and not any(map(self.is_streamed, files))
+
+    def notes(self) -> list[str]:
+        return list(self._notes)
+
+    def is_streamed(self, file: InputFile) -> bool:
+        """Whether its content can only be read from the start."""
+        return bool(self.encoding or codec_of(file))
+
+    def spark_reading(self) -> tuple[Sequence[str] | None, dict[str, str]]:
+        """The output's columns, unless Spark finds them itself, and the options with which Spark reads it."""
+        return None, {"encoding": self.encoding} if self.encoding else {}
 
     @abstractmethod
     def layout(self, file: InputFile) -> Layout | None:
@@ -95,27 +128,37 @@ class TextFormat(ArrowFormat):
         return other
 
     def pieces(self, file: InputFile, nbytes: int) -> list[Piece]:
-        if codec_of(file):
-            return [Piece(file, 0, file.size, file.size * _USUAL_INFLATION, 0)] if file.size else []
+        if self.is_streamed(file):
+            inflation = _USUAL_INFLATION if codec_of(file) else 1
+            return [Piece(file, 0, file.size, file.size * inflation, 0)] if file.size else []
         spans = ((start, min(file.size, start + nbytes)) for start in range(0, file.size, nbytes))
         return [Piece(file, start, end, end - start, start) for start, end in spans]
 
     def read(self, piece: Piece, nbytes: int) -> Iterator[Batch[pa.RecordBatch]]:
         try:
-            yield from self._windows(piece, min(nbytes, _WINDOW_NBYTES))
+            yield from self._windows(piece, min(nbytes, self._window_nbytes))
         except BadRow as bad:
             raise self._first_error(piece, bad) from None
 
+    def all_rows(self, files: Sequence[InputFile]) -> Iterator[pa.Array]:
+        """The rows' texts, for the driver to search. The first few come quickly."""
+        for piece in (piece for file in files for piece in self.pieces(file, 1 << 62)):
+            yield from (batch.rows.column(0) for batch in self.read(piece, _WINDOW_NBYTES // 8) if len(batch.rows))
+
     def read_together(self, pieces: Sequence[Piece]) -> list[Batch[pa.RecordBatch]] | None:
         """Parses whole files as one text. Any fault is left to `read`, which finds its line."""
-        if any(piece.nbytes != piece.file.size or codec_of(piece.file) for piece in pieces):
+        first = pieces[0].file
+        if sum(piece.nbytes for piece in pieces) > self._window_nbytes or any(
+            piece.nbytes != piece.file.size or self.is_streamed(piece.file) or piece.file.folders != first.folders
+            for piece in pieces
+        ):
             return None
         texts = [self._whole_rows(piece.file) for piece in pieces]
         data = np.frombuffer(b"".join(texts), np.uint8)
         try:
             scan = self._checked_scan(data, len(data), is_last=True)
-            rows = self.rows_of(data, scan)
-        except BadRow, NeedsSpark:
+            rows = self.rows_of(data, scan, first)
+        except BadRow:
             return None
         edges = np.cumsum([0, *map(len, texts)])
         cuts = np.searchsorted(scan.starts, edges)
@@ -125,7 +168,7 @@ class TextFormat(ArrowFormat):
         return [Batch(rows.slice(a, b - a), 1, scan.skipped * (index == 0)) for index, (a, b) in enumerate(spans)]
 
     def sample(self, piece: Piece, count: int, runs: int, random: np.random.Generator) -> Iterator[Sample]:
-        layout = None if codec_of(piece.file) else self.layout(piece.file)
+        layout = None if self.is_streamed(piece.file) else self.layout(piece.file)
         sample = sample_runs(self, piece, layout, count, runs, random) if layout else None
         yield from [sample] if sample else super().sample(piece, count, runs, random)
 
@@ -136,26 +179,44 @@ class TextFormat(ArrowFormat):
         return as_keys(rows.column(1)) if self._encodes_keys else super().keys(rows)
 
     def writer(self, stream: BinaryIO) -> AbstractContextManager[Callable[[pa.RecordBatch], object]]:
-        return nullcontext(lambda rows: stream.write(buffers.content_of(rows.column(0)).data))
+        encoder = codecs.getincrementalencoder(self.encoding)() if self.encoding else None
+
+        def write(content: bytes | memoryview) -> None:
+            try:
+                stream.write(encoder.encode(str(content, "utf-8")) if encoder else content)
+            except UnicodeEncodeError as error:  # only a folder's name can bring one
+                text = error.object[error.start : error.end]
+                raise DataError(f"--encoding {self.encoding} has no {text!r}. Save the input as UTF-8.") from None
+
+        write(self._heading())
+        return nullcontext(lambda rows: write(buffers.content_of(rows.column(0)).data))
 
     def checksum(self, rows: pa.RecordBatch) -> int:
         return super().checksum(rows.select([0]))
 
-    def rows_of(self, data: Bytes, scan: Scan) -> pa.RecordBatch:
+    def rows_of(self, data: Bytes, scan: Scan, file: InputFile) -> pa.RecordBatch:
         if scan.skipped:
-            columns = [buffers.gather(data, scan.starts, scan.ends)]
+            texts = buffers.gather(data, scan.starts, scan.ends)
         else:
-            columns = [buffers.from_offsets(data, np.append(0, scan.ends))]
-        if len(self._schema) > 1:
-            values = [self._values(index, scan) for index in range(len(self._kinds))]
-            columns += [self._codec.encode(values)] if self._encodes_keys else values
-        return pa.RecordBatch.from_arrays(columns, schema=self._schema)
+            texts = buffers.from_offsets(data, np.append(0, scan.ends))
+        texts, fields = self._completed(texts, scan, file)
+        values = [self._values(index, field, scan) for index, field in enumerate(fields)]
+        keys = [self._codec.encode(values)] if values and self._encodes_keys else values
+        return pa.RecordBatch.from_arrays([texts, *keys], schema=self._schema)
 
-    def _values(self, index: int, scan: Scan) -> pa.Array:
+    def _heading(self) -> bytes:
+        """What each output file starts with."""
+        return b""
+
+    def _completed(self, texts: pa.Array, scan: Scan, file: InputFile) -> tuple[pa.Array, Sequence[pa.Array]]:
+        """The rows as the output will have them, and the fields of the keys."""
+        return texts, scan.fields
+
+    def _values(self, index: int, fields: pa.Array, scan: Scan) -> pa.Array:
         try:
-            return parse_values(scan.fields[index], self._kinds[index], self._spelling)
+            return parse_values(fields, self._kinds[index], self._spelling)
         except BadValue as bad:
-            value = scan.fields[index][bad.row].as_py()[:60].decode(errors="replace")
+            value = fields[bad.row].as_py()[:60].decode(errors="replace")
             column = self._codec.keys[index].column
             raise BadRow(scan.starts[bad.row], f"has {value!r} for the key {column}, which {bad.problem}") from None
 
@@ -168,26 +229,26 @@ class TextFormat(ArrowFormat):
         layout = self.layout(piece.file)
         if layout is None:
             return
-        is_packed = codec_of(piece.file) is not None
-        end = 1 << 62 if is_packed else piece.end
-        with open_content(piece.file) as (content, stream):
+        is_streamed = self.is_streamed(piece.file)
+        end = 1 << 62 if is_streamed else piece.end
+        with open_content(piece.file, self.encoding) as (content, stream):
             position: int | None = layout.start
-            if is_packed:
+            if is_streamed:
                 fill(content, bytearray(layout.start))
             else:
                 position = self.first_row(stream, layout, piece.start) if piece.start > layout.start else layout.start
                 stream.seek(position or 0)
             rest = np.empty(0, np.uint8)
             while position is not None and position < end:
-                wanted = max(len(rest), min(nbytes, end - position - len(rest) + _OVERHANG_NBYTES))
+                wanted = max(len(rest) // 4, min(nbytes, end - position - len(rest) + _OVERHANG_NBYTES))
                 data, is_last = self._extended(rest, content, wanted, layout)
                 try:
                     scan = self._checked_scan(data, end - position, is_last)
-                    rows = self.rows_of(data, scan)
+                    rows = self.rows_of(data, scan, piece.file)
                 except BadRow as bad:
-                    raise BadRow(position + bad.position, bad.problem) from None
+                    raise BadRow(position + bad.position, bad.problem, bad.finding) from None
                 position, rest = position + scan.nbytes, data[scan.nbytes :]
-                reached = stream.tell() if is_packed else position
+                reached = stream.tell() if is_streamed else position
                 if scan.nbytes:
                     yield Batch(rows, min(1, (reached - piece.start) / (piece.end - piece.start)), scan.skipped)
                 if is_last and not len(rest):
@@ -220,13 +281,17 @@ class TextFormat(ArrowFormat):
     def _first_error(self, piece: Piece, bad: BadRow) -> DataError:
         """Reads from the file's start, as an earlier fault can be the cause of this one, and counts the lines."""
         try:
-            for _ in self._windows(replace(piece, start=0, end=piece.start), _WINDOW_NBYTES) if piece.start else ():
+            for _ in (
+                self._windows(replace(piece, start=0, end=piece.start), self._window_nbytes) if piece.start else ()
+            ):
                 pass
         except BadRow as earlier:
             bad = earlier
         line, window = 1, np.empty(_WINDOW_NBYTES, np.uint8)
-        with open_content(piece.file) as (content, _):
+        with open_content(piece.file, self.encoding) as (content, _):
             for start in range(0, bad.position, len(window)):
                 filled = fill(content, window[: bad.position - start])
                 line += int(np.count_nonzero(window[:filled] == ord(self.terminator)))
+        if bad.finding:
+            return Reread(f"{piece.file}: line {line} {bad.problem}. Give {bad.finding}.")
         return DataError(f"{piece.file}: line {line} {bad.problem}{'' if bad.problem[-1] in ',?' else '.'}")

@@ -1,5 +1,6 @@
 """Lines of text, ordered as `LC_ALL=C sort -s` orders them."""
 
+import codecs
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from partitioners.errors import UsageError
-from partitioners.formats.compression import content_extension
-from partitioners.formats.text.base import TextFormat
-from partitioners.formats.text.scan import Layout, Scan
+from partitioners.errors import DataError, UsageError
+from partitioners.formats.compression import check_not_utf_16, content_extension, read_head
+from partitioners.formats.text.base import TextFormat, name_of
+from partitioners.formats.text.scan import Layout, Reading, Scan
 from partitioners.formats.text.spellings import Spelling
 from partitioners.order import arrow_buffers as buffers
 from partitioners.order.key_codec import as_keys
@@ -41,10 +42,11 @@ class LinesFormat(TextFormat):
         keys: Sequence[Key] = (),
         separator: str | None = None,
         spelling: Spelling | None = None,
+        reading: Reading | None = None,
     ) -> None:
         keys = keys or [Key(WHOLE_LINE)]
         spelling = spelling or Spelling(null_values=())
-        super().__init__(files, keys, spelling, "bytes")
+        super().__init__(files, keys, spelling, "bytes", reading or Reading())
         self._separator = separator
         self._spans = [_field_span(key) for key in keys]
         if not spelling.null_values and any(key.nulls_first == key.descending for key in keys):
@@ -55,7 +57,30 @@ class LinesFormat(TextFormat):
         self.suffix = extension if extension in (".log", ".txt") else ".txt"
 
     def layout(self, file: InputFile) -> Layout:
-        return Layout()
+        head = read_head(file, 4, self.encoding)
+        check_not_utf_16(file, head)
+        # With no encoding stated, a byte order mark is part of its line, as it is to `sort`.
+        return Layout(len(codecs.BOM_UTF8) if self.encoding and head.startswith(codecs.BOM_UTF8) else 0)
+
+    def spark_reading(self) -> tuple[None, dict[str, str]]:
+        return None, super().spark_reading()[1] | {"lineSep": "\n"}
+
+    def check_keys_exist(self, files: Sequence[InputFile]) -> None:
+        """Refuses a key that every line lacks. It reads until a line has them all, which the first usually does."""
+        key, (wanted, _) = max(zip(self.codec.keys, self._spans, strict=True), key=lambda pair: pair[1][0])
+        plain, most = LinesFormat(files, reading=Reading(self.encoding)), 0
+        for rows in plain.all_rows(files) if wanted > 1 else ():
+            data = buffers.content_of(rows)
+            lasts = np.flatnonzero(data[self._is_mark(data)] == _NEWLINE)
+            if (most := max(most, int(np.diff(lasts, prepend=-1).max()))) >= wanted:
+                return
+        if most:
+            between = repr(self._separator) if self._separator else "blanks"
+            raise DataError(
+                f"No line of {name_of(files)} has the key {key.column}: none has more than {most} "
+                f"field{'s' * (most > 1)}, separated by {between}. Correct --key or --separator. If the key counts "
+                "bytes in records of one width, give --record-length."
+            )
 
     def keys(self, rows: pa.RecordBatch) -> Keys:
         if len(self._schema) > 1:
@@ -102,6 +127,6 @@ def _field_span(key: Key) -> tuple[int, int | None]:
     if not match or int(match[3] or match[1]) < int(match[1]):
         raise UsageError(
             f"Lines of text have no field {name!r}. Give `line`, or fields from 1, such as 2, 2-4 or 3-. "
-            "For columns with names, give --format csv."
+            "For columns with names, give --format csv. For bytes of records, give --record-length."
         )
     return int(match[1]), int(match[3]) if match[3] else None if match[2] else int(match[1])

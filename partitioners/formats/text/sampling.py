@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import numpy as np
 
 from partitioners.formats.base import Piece, Sample
-from partitioners.formats.text.scan import BadRow, Layout
+from partitioners.formats.compression import read_head
+from partitioners.formats.text.scan import BadRow, Layout, Scan
 from partitioners.order.sampling import spread_indices
+from partitioners.storage.listing import InputFile
 from partitioners.storage.whole_reads import read_range
 
 if TYPE_CHECKING:
@@ -17,6 +20,9 @@ if TYPE_CHECKING:
 
 _PROBE_NBYTES = 16 * 1024
 _MOST_NBYTES = 32 * 1024 * 1024  # of all runs together
+_GLANCED_FILES = 8
+_GLANCES = 32  # at each file
+_GLANCE_NBYTES = 4096
 
 
 class _Run(NamedTuple):
@@ -53,6 +59,26 @@ def sample_runs(
     return None
 
 
+def glance(form: TextFormat, files: Sequence[InputFile]) -> Iterator[Scan]:
+    """Some rows from all over the input, for the driver. Faults are left to the tasks, which name their lines."""
+    filled = [file for file in files if file.size]
+    for file in filled[:: max(1, -(-len(filled) // _GLANCED_FILES))]:
+        if (layout := form.layout(file)) is None:
+            continue
+        nbytes = _GLANCES * _GLANCE_NBYTES
+        if form.is_streamed(file) or file.size <= layout.start + nbytes:
+            head = read_head(file, layout.start + nbytes, form.encoding)[layout.start :]
+            texts = [head + layout.newline * (len(head) < nbytes and not head.endswith(form.terminator))]
+        else:
+            places = np.linspace(layout.start, file.size - _GLANCE_NBYTES - 1, _GLANCES, dtype=np.int64).tolist()
+            with file.location.open() as stream:
+                runs = [_read_run(form, stream, layout, place, _GLANCE_NBYTES, 256, nbytes) for place in places]
+            texts = [run.text for run in runs if run]
+        for text in texts:
+            with suppress(BadRow):
+                yield form.scan(np.frombuffer(text, np.uint8), len(text))
+
+
 def _read_run(
     form: TextFormat, stream: BinaryIO, layout: Layout, place: int, nbytes: int, margin: int, room: int
 ) -> _Run | None:
@@ -84,7 +110,7 @@ def _weigh(
     scan = form.scan(data, len(data))
     if scan.nbytes < len(data):
         raise BadRow(scan.nbytes, "was cut inside quotes")
-    rows = form.rows_of(data, scan)
+    rows = form.rows_of(data, scan, piece.file)
     firsts = np.cumsum([0, *(len(run.text) for run in runs[:-1])])
     owners = np.searchsorted(firsts, scan.starts, "right") - 1
     starts = scan.starts + (np.array([run.start for run in runs]) - firsts)[owners]

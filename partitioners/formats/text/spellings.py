@@ -5,7 +5,6 @@ Whatever has just one reading is accepted. Whatever has two is refused, with the
 
 import re
 import unicodedata
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -109,17 +108,6 @@ class Spelling:
 
     def _not_a(self, kind: str) -> str:
         return f"is not a {kind}. Correct it, or name it with --null-value if it stands for no value"
-
-
-def likely_type(values: Sequence[bytes]) -> str | None:
-    """`number` or `date`, if all the values look like those and their order as text would be wrong."""
-    texts = {text for value in values if (text := value.decode("latin-1").strip())}
-    if texts and all(re.fullmatch(r"[+-]?[0-9][0-9.,]*", text) for text in texts):
-        shapes = {re.sub("[0-9]", "0", text) for text in texts}
-        if "00.00.0000" not in shapes:
-            return "number" if len(shapes) > 1 or "-" in shapes.pop() else None
-    is_dates = texts and all(re.match(r"\d\d?[-/. ](\d\d?|[A-Za-z]{3})[-/. ]\d{4}\b", text) for text in texts)
-    return "date" if is_dates else None
 
 
 def _unambiguous_moment(text: str) -> datetime | None:

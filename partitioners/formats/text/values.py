@@ -6,6 +6,7 @@ from decimal import Context, Decimal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from partitioners.formats.text.spellings import Misspelled, Spelling
 from partitioners.order import arrow_buffers as buffers
@@ -108,6 +109,10 @@ def _exact(text: pa.Array, nearest: pa.Array) -> pa.Array:
         needs_care = pc.and_(pc.or_(is_long, buffers.from_mask(is_extreme[rows])), differs).fill_null(False)
         rows = rows[buffers.to_mask(needs_care)]
         rest[rows] = list(map(_rest, rows.tolist(), buffers.take(text, rows).to_pylist(), strict=False))
+    return exact_numbers(nearest, rest)
+
+
+def exact_numbers(nearest: pa.Array, rest: NDArray[np.float64]) -> pa.Array:
     parts = [nearest, buffers.from_numpy(rest)]
     return pa.StructArray.from_arrays(
         parts, fields=list(EXACT_NUMBER), mask=nearest.is_null() if nearest.null_count else None

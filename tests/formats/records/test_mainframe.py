@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -71,3 +73,10 @@ def test_a_bad_decimal_names_its_record(path, kind, good, bad):
 def test_wrong_keys_are_refused(key):
     with pytest.raises(UsageError):
         MainframeFormat(20, sort_keys=keys(key))
+
+
+def test_an_offset_says_that_it_counts_from_0():
+    hint = "counts from 0, so it is bytes 264-279. For position 263 .* give 263-278"
+    assert re.search(hint, MainframeFormat(300, sort_keys=keys("263+16")).notes()[0])
+    with pytest.raises(UsageError, match=hint):
+        MainframeFormat(278, sort_keys=keys("263+16"))

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from partitioners.errors import DataError, UsageError
+from partitioners.errors import DataError
 from partitioners.formats.text.csv import CsvFormat
 from partitioners.formats.text.csv_dialect import MOST_ROW_NBYTES, CsvOptions
 from partitioners.formats.text.spellings import Spelling
@@ -114,7 +114,7 @@ def test_empty_rows_are_counted_or_kept(path):
 
 def test_a_title_is_announced_and_a_row_is_never_taken_for_one(path):
     path.write_text("Sales\n\nid,name\n1,x\n")
-    assert "2 lines above the header" in CsvFormat(files_at(path), keys("name")).check_before_sorting()[0]
+    assert "2 lines above the header" in CsvFormat(files_at(path), keys("name")).notes()[0]
     path.write_text("id,kind\n1,name\n2,x\n")
     with pytest.raises(DataError, match=r"no column 'name'\. Its header, on line 1, has: 'id', 'kind'"):
         ours(path, "name")
@@ -156,7 +156,7 @@ def test_faults_name_the_line(path, last_rows, message):
 
 def test_utf_16_is_refused(path):
     path.write_text("id,note\n1,a\n", "utf-16")
-    with pytest.raises(DataError, match="UTF-16"):
+    with pytest.raises(DataError, match="--encoding utf-16"):
         ours(path, "id")
 
 
@@ -164,14 +164,6 @@ def test_a_piece_that_starts_deep_in_a_field_of_row_like_lines(path):
     note = '"' + "5,looks like a row\n" * 150_000 + '"'
     path.write_text(f"id,note\n9,{note}\n1,x\n")
     assert ours(path, "id:int", sizes=(300_000, 100_000)) == f"id,note\n1,x\n9,{note}\n"
-
-
-@pytest.mark.parametrize(("values", "kind"), [("9 10", "number"), ("-1 -2", "number"), ("1/2/2024 3/1/2024", "date")])
-def test_a_key_with_no_type_is_refused_where_text_order_would_mislead(path, values, kind):
-    path.write_text("\n".join(["a", *values.split(), ""]))
-    with pytest.raises(UsageError, match=f"--key a:{kind} or --key a:string"):
-        CsvFormat(files_at(path), keys("a")).check_before_sorting()
-    assert CsvFormat(files_at(path), keys("a:string")).check_before_sorting() == []
 
 
 def test_named_nulls(path):

@@ -11,8 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from partitioners.errors import DataError, UsageError
+from partitioners.files.description import Description
+from partitioners.formats.site import Site
 from partitioners.formats.text.lines import LinesFormat
-from tests.formats.driving import batches, estimates, files_at, keys, sorted_bytes
+from tests.formats.driving import as_sorted, batches, estimates, files_at, form_of, keys, sorted_bytes
 
 JUNK = st.lists(st.sampled_from([b"a", b"b", b" ", b"\t", b",", b"\0", b"\1", b"\r", b"\xff"]), max_size=7).map(
     b"".join
@@ -75,6 +77,36 @@ def test_a_damaged_compressed_file_is_refused(tmp_path, damage, suffix):
     (tmp_path / f"a.{suffix}").write_bytes(damage(PACKERS[suffix](b"".join(b"%d\n" % number for number in range(999)))))
     with pytest.raises(DataError, match=rf"a\.{suffix} is not a whole \w+ file"):
         ours(tmp_path)
+
+
+def test_gzip_may_be_padded_with_zeros(tmp_path):
+    (tmp_path / "a.gz").write_bytes(gzip.compress(b"b\n") + bytes(512) + gzip.compress(b"a\n") + bytes(9000))
+    assert ours(tmp_path) == b"a\nb\n"
+
+
+@pytest.mark.parametrize("suffix", PACKERS)
+def test_a_damaged_later_member_is_no_padding(tmp_path, suffix):
+    (tmp_path / f"a.{suffix}").write_bytes(PACKERS[suffix](b"a\n") + b"?" + PACKERS[suffix](b"b\n")[1:])
+    with pytest.raises(DataError, match="is not a whole"):
+        ours(tmp_path)
+
+
+def test_a_key_that_no_line_has_is_refused(path):
+    path.write_bytes(b"b 1\n" * 100_000 + b"a 2 x\n")
+    assert as_sorted(path, "3:desc").startswith(b"a 2 x\n")
+    with pytest.raises(DataError, match=r"No line of .* has the key 263-278: none has more than 3 fields"):
+        as_sorted(path, "1", "263-278")
+
+
+def test_blank_lines_are_read_within_the_budget(path):
+    path.write_bytes(b"\n" * (4 << 20))
+    form = form_of(path, Description(keys("1")), Site(worker_nbytes=256 << 20))
+    (piece,) = form.pieces(files_at(path)[0], 1 << 30)
+    tracemalloc.start()
+    rows = sum(len(batch.rows) for batch in form.read(piece, 8 << 20))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert rows == 4 << 20 and peak < 32 << 20
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.txt.gz"])
