@@ -15,6 +15,7 @@ from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.formats.text.csv_dialect import QUOTINGS, parse_separator
 from partitioners.formats.text.reread import Reread
 from partitioners.order.key_spec import Key
+from partitioners.records.layout import RECORD_NBYTES
 from partitioners.storage.base import Location
 from partitioners.storage.listing import InputFile
 from partitioners.units import MIB
@@ -174,7 +175,7 @@ def as_written(description: Description, source_form: KeyedFormat[Any] | None = 
     if (dialect := getattr(source_form, "dialect", None)) is None:
         return written
     stated = {"separator": dialect.separator, "quoting": dialect.quoting, "header_line": int(bool(dialect.header))}
-    return replace(written, format=kind or "csv", keep_empty_rows=True, **stated)
+    return replace(written, keep_empty_rows=True, **stated)
 
 
 def check_is_terasort(files: Sequence[InputFile]) -> None:
@@ -182,7 +183,7 @@ def check_is_terasort(files: Sequence[InputFile]) -> None:
     largest = max(files, key=lambda file: file.size, default=None)
     if largest and (kind := _plain_kind(largest)):
         raise UsageError(f"{largest} is of the format {kind}, not TeraSort's records. Name its keys with --key.")
-    if largest and content_extension(largest) in (".txt", ".log"):
+    if largest and content_extension(largest) in (".txt", ".log") and any(file.size % RECORD_NBYTES for file in files):
         raise UsageError(f"{largest} is text, not TeraSort's records. Name its keys with --key, such as --key line.")
 
 

@@ -92,22 +92,9 @@ class Manifest:
 
 def data_set_manifest(strategy: str | None, moved: Moved) -> dict[str, bytes]:
     kind, schema, options = str(moved.result.format).replace("tsv", "csv"), moved.schema, moved.read_options
-    if kind == "text":
-        options = {"lineSep": "\n"}
-    elif dialect := getattr(moved.form, "dialect", None):
-        folded = [name.lower() for name in dialect.columns]
-        names = [
-            name if name and folded.count(name.lower()) == 1 else f"{name or '_c'}{index}"
-            for index, name in enumerate(dialect.columns)
-        ]
-        options = {
-            "header": str(bool(dialect.header)),
-            "sep": dialect.separator.replace("\\", "\\\\"),
-            "multiLine": "true",
-            "quote": "" if dialect.quoting == "none" else '"',
-            "escape": "\\" if dialect.quoting == "backslash" else '"',
-        }
-        fields: Any = [{"name": name, "type": "string", "nullable": True, "metadata": {}} for name in names]
-        schema = {"type": "struct", "fields": fields}
+    if spark_reading := getattr(moved.form, "spark_reading", None):
+        names, options = spark_reading()
+        fields = [{"name": name, "type": "string", "nullable": True, "metadata": {}} for name in names or ()]
+        schema = {"type": "struct", "fields": fields} if names else schema
     files = list(zip(moved.names, moved.result.partition_bytes or (), strict=True))
     return Manifest(kind, files, schema, options, strategy).as_side_file()

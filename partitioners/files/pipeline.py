@@ -17,7 +17,7 @@ def run(source: Source, layout: Layout, committer: Committer, job: Job) -> Resul
     """Publishes only if the input stayed as it was listed, and as many rows were written as were read."""
     with committer.staging(source.protected(job)) as stage, staying_unchanged(source.files):
         try:
-            moved = move_blocks(source, layout, stage, job)
+            moved = source.rereading(lambda read: move_blocks(read, layout, stage, job))
         except NeedsSpark as reason:
             runner = job.leave_to_spark(reason, silently=source.frame is not None)
             from partitioners.files.spark_rows import move_spark_rows

@@ -1,7 +1,7 @@
 """Samples the keys of files into a range map."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from partitioners.engine.boundaries import Choice, choose_boundaries
 from partitioners.engine.planning import cut_pieces
@@ -17,6 +17,9 @@ from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.order.key_spec import Key
 from partitioners.storage.listing import InputFile
 from partitioners.storage.publish import check_output
+
+if TYPE_CHECKING:
+    from partitioners.order.range_map import RangeMap
 
 
 def sample_files(
@@ -34,14 +37,17 @@ def sample_files(
     job = Job("sample", options, DESCRIBING)
     source, target = Source.named(job, input, describe(keys, options)), job.target(output)
     check_output(target, source.protected(job), one_file=True)
-    sampled: int | None
-    try:
+
+    def with_blocks(source: Source) -> tuple[RangeMap, int | None]:
         form = source.checked_format(job, "--key ")
         if form.guesses_types:
             summarize(job.runner, form, source.files, ordered=False)
         choice = sample_ranges(job.runner, form, source.files, partitions, seed)
-        partitioner, sampled, route = choice.boundaries.partitioner, choice.sampled_keys, "blocks"
-        range_map = form.to_range_map(partitioner.boundaries if sampled else (), partitioner.num_partitions)
+        partitioner, sampled = choice.boundaries.partitioner, choice.sampled_keys
+        return form.to_range_map(partitioner.boundaries if sampled else (), partitioner.num_partitions), sampled
+
+    try:
+        (range_map, sampled), route = source.rereading(with_blocks), "blocks"
     except NeedsSpark as reason:
         runner = job.leave_to_spark(reason)
         from partitioners.files.sql_route import sample_with_sql

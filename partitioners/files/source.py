@@ -1,13 +1,13 @@
 """Where a job's rows come from: a fixed list of files, a table of the catalog or a DataFrame."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from partitioners.engine.runner import Runner
 from partitioners.errors import UsageError
-from partitioners.files.description import FORMATS, Description, block_format, find_kind
+from partitioners.files.description import FORMATS, Description, block_format, find_kind, rereading
 from partitioners.files.job import Job, JobOptions, Paths, as_nbytes
 from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.formats.text.csv_dialect import parse_separator
@@ -132,16 +132,18 @@ class Source:
     def with_keys(self, keys: Sequence[Key]) -> Source:
         return replace(self, description=replace(self.description, keys=tuple(keys)))
 
+    def rereading[Result](self, work: Callable[[Source], Result]) -> Result:
+        """Starts the work again if a late row of text shows that it is to be read in another way."""
+        return rereading(self.description, lambda learnt: work(replace(self, description=learnt)))
+
     def checked_format(self, job: Job, key_option: str | None, *others: Location) -> KeyedFormat[Any]:
         """Also says what the format leaves out. With a `key_option`, it refuses keys that need a stated type."""
         form = self.block_format(job.runner, *others)
         if not self.form:
-            try:
-                for note in form.check_before_sorting():
-                    job.say(note)
-            except UsageError as untyped:
-                if key_option is not None:
-                    raise UsageError(str(untyped).replace("--key ", key_option)) from None
+            for note in form.notes():
+                job.say(note)
+            if key_option is not None:
+                form.check_key_types(key_option)
         return form
 
     def block_format(self, runner: Runner, *others: Location) -> KeyedFormat[Any]:

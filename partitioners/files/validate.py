@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from partitioners.engine.reducer import part_name
 from partitioners.engine.runner import Runner
 from partitioners.errors import UsageError
+from partitioners.files.description import Description, as_written, rereading
 from partitioners.files.job import Job, PathLike, Paths
 from partitioners.files.result import Result
 from partitioners.files.sort import read_range_map
@@ -44,24 +45,20 @@ def validate_files(
         raise UsageError("An output made with --unique has fewer rows than its input. Leave out --input or --unique.")
     given = None if source is None else Source.named(job, source, description)
     range_map, _ = read_range_map(job, range_map)
-    written = description
-    if given:
-        kind = None if description.format == "table" else description.format
-        written = replace(description, format=kind, header_line=description.header_line and 1)
-    parts = Source.named(job, output, written)
+    parts = Source.named(job, output, as_written(description) if given else description)
+
+    def with_blocks(learnt: Description) -> tuple[Reading, Expected | None]:
+        given_form = replace(given, description=learnt).checked_format(job, None) if given else None
+        is_copy = given and given.written_kind == parts.written_kind
+        described = replace(parts, description=as_written(learnt, given_form if is_copy else None) if given else learnt)
+        form = described.block_format(job.runner) if given else described.checked_format(job, None)
+        partitioner = RangePartitioner(form.boundaries_of(range_map)) if range_map else None
+        found = read_parts(job.runner, form, parts.files, partitioner)
+        return found, read_expected(job.runner, given_form, given.files) if given else None
 
     def validate() -> Result:
         try:
-            given_form = given and given.checked_format(job, None)
-            described = parts
-            if dialect := getattr(given_form, "dialect", None):
-                described = replace(
-                    parts, description=replace(written, separator=dialect.separator, quoting=dialect.quoting)
-                )
-            form = described.block_format(job.runner)
-            partitioner = RangePartitioner(form.boundaries_of(range_map)) if range_map else None
-            found = read_parts(job.runner, form, parts.files, partitioner)
-            expected = read_expected(job.runner, given_form, given.files) if given else None
+            found, expected = rereading(description, with_blocks)
         except NeedsSpark as reason:
             runner = job.leave_to_spark(reason)
             from partitioners.files.sql_validation import read_by_sql

@@ -2,6 +2,7 @@
 
 from typing import Unpack
 
+from partitioners.files.description import check_is_terasort
 from partitioners.files.job import Job, JobOptions, PathLike, Paths
 from partitioners.files.manifest import Manifest
 from partitioners.files.result import Result
@@ -20,6 +21,7 @@ def teravalidate(
     """
     job = Job("teravalidate", options)
     parts, given = record_source(job, output), None if source is None else record_source(job, source)
+    check_is_terasort(parts.files)
     root = parts.roots[0]
     is_folder = bool((entry := root.stat()) and entry.is_folder)
 

@@ -111,6 +111,7 @@ class CsvFormat(TextFormat):
                 evidence = self._weigh(index, Evidence(), fields)
                 if not evidence.is_text:
                     self._untyped[index] = evidence
+        self.guesses_types = bool(self._untyped)
 
     def spark_reading(self) -> tuple[Sequence[str], dict[str, str]]:
         dialect = self.dialect
