@@ -30,7 +30,7 @@ def read_dsexport(text: str, path: str, designs: Designs) -> None:
 
 
 def _record(element: Element) -> Record:
-    record = Record({"Identifier": element.get("Identifier", ""), "OLEType": element.get("Type", "")})
+    record = Record({"Identifier": element.get("Identifier", ""), "OLEType": element.get("Type", "")}, {})
     for child in element:
         if child.tag == "Collection":
             record.collections[child.get("Name", "")] = [_subrecord(each) for each in child]

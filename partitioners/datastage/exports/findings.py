@@ -1,7 +1,5 @@
 """The faults of a job's partitioning and sorting, found as its rows are followed."""
 
-from dataclasses import replace
-
 from partitioners.datastage.exports.design import StageDesign
 from partitioners.datastage.exports.flow import Flow
 from partitioners.datastage.exports.inputs import Input
@@ -114,7 +112,7 @@ class Review:
         for each in known if settings.needs.sorted else ():
             # A key that the stage before computes may well be in order, as a constant is.
             is_open = each.has_computed_key() and each.link.method == "same" and not each.link.sort
-            flow = replace(each.after, order=None) if is_open else each.after
+            flow = each.after._replace(order=None) if is_open else each.after
             self._check_sorted(each.link, flow, each.keys, effect, settings.grouped_will_do)
         if meets_everywhere or settings.kind == "sort_funnel" or (settings.sort and not settings.compares_neighbours):
             return
@@ -145,11 +143,11 @@ class Review:
             self._add("mismatched_inputs", other.link.name, cause, _UNMATCHED, fix)
 
     def _check_grouped(self, link: JobLink, flow: Flow, keys: tuple[Key, ...], effect: str) -> bool:
+        if flow.groups(keys):
+            return True
         names = key_list(Key(key.column, case_sensitive=key.case_sensitive) for key in keys)
         if flow.method == "unknown":
             self.job.unknown.append(f"It cannot be checked that the link {link.name} is partitioned by {names}.")
-        elif flow.groups(keys):
-            return True
         elif flow.method != "entire":
             cause = f"{link.target} needs rows with equal {names} together, but they are {flow}."
             self._add("wrong_partitioning", link.name, cause, effect, f"Hash the link on {names}.")
@@ -158,10 +156,12 @@ class Review:
     def _check_sorted(
         self, link: JobLink, flow: Flow, keys: tuple[Key, ...], effect: str, grouped_will_do: bool = False
     ) -> None:
+        if flow.is_sorted(keys, grouped_will_do):
+            return
         names = key_list(keys)
         if flow.order is None:
             self.job.unknown.append(f"It cannot be checked that the link {link.name} is sorted by {names}.")
-        elif not flow.is_sorted(keys, grouped_will_do):
+        else:
             found = f"they are sorted by {key_list(flow.order)}" if flow.order else "the job does not bring them so"
             cause = f"{link.target} needs rows that are sorted by {names}, but {found}."
             self._add("unsorted_input", link.name, cause, effect, f"Sort the link by {names}.")

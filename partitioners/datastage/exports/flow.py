@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from partitioners.datastage.exports.design import Pin
 from partitioners.datastage.exports.job import method_text
@@ -12,8 +13,7 @@ from partitioners.order.key_spec import Key
 COPIED_COLUMN = re.compile(r"\s*(?:([\w$#]+)\.)?([\w$#]+)\s*")
 
 
-@dataclass(frozen=True, slots=True)
-class Flow:
+class Flow(NamedTuple):
     """`method` is a partitioner's name, or single (one partition), arbitrary or unknown. An unknown `order` is None.
 
     `placed_by` and `sorted_by` name the links whose settings, made by the user, are in force.
@@ -36,8 +36,11 @@ class Flow:
 
     def placement(self, keys: Sequence[Key]) -> object:
         """Equal for two inputs, each with its own names for the keys, if their equal keys meet."""
-        options = self.keys if self.method == "range" else [Key("", case_sensitive=k.case_sensitive) for k in self.keys]
-        return self.method, self._ports(keys), [replace(key, column="") for key in options]
+        is_range = self.method == "range"
+        options = [
+            (key.case_sensitive, is_range and (key.descending, key.nulls_first, key.ebcdic)) for key in self.keys
+        ]
+        return self.method, self._ports(keys), options
 
     def is_sorted(self, keys: Sequence[Key], grouped_will_do: bool = False) -> bool:
         start = (self.order or ())[: len(keys)]
@@ -64,7 +67,7 @@ class Flow:
             name = names.get(key.column, changed)
             return key if name == key.column else replace(key, column=name)
 
-        return replace(self, keys=tuple(map(follow, self.keys)), order=self.order and tuple(map(follow, self.order)))
+        return self._replace(keys=tuple(map(follow, self.keys)), order=self.order and tuple(map(follow, self.order)))
 
     def _ports(self, keys: Sequence[Key]) -> list[int | None]:
         """Which of `keys` each of the flow's is. One that tells cases apart splits a key that does not."""

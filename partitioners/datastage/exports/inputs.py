@@ -59,7 +59,7 @@ def widen_keys(inputs: list[Input], settings: StageSettings) -> list[str]:
             [(inputs[0], e.stream_keys), (e, e.keys)] for e in inputs[1:] if e.placed().method == "hash" and e.keys
         ]
     else:
-        pairs = [[(each, each.keys) for each in inputs]] if settings.needs.method and len(inputs) > 1 else []
+        pairs = [[(each, each.keys) for each in inputs]] if settings.needs.method else []
     notes = []
     for sides in pairs:
         for place, types in enumerate(zip(*(each.key_types(keys) for each, keys in sides), strict=True)):

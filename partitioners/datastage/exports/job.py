@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -10,6 +11,7 @@ from partitioners.errors import UsageError
 from partitioners.order.key_spec import Key
 
 _MOST_LISTED = 30
+_key_text = lru_cache(4096)(Key.__str__)
 
 
 def listed(names: Iterable[str]) -> str:
@@ -18,7 +20,7 @@ def listed(names: Iterable[str]) -> str:
 
 
 def key_list(keys: Iterable[Key]) -> str:
-    return ", ".join(map(str, keys))
+    return ", ".join(map(_key_text, keys))
 
 
 def method_text(method: str, keys: tuple[Key, ...]) -> str:
@@ -35,7 +37,7 @@ class Sort:
         return f"{'unique ' * self.unique}sort({key_list(self.keys)})"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Stage:
     """`left_out` is the stage's logic, which is not carried over. It is empty for a stage that has none."""
 
@@ -97,7 +99,7 @@ class JobLink:
             "auto": self.is_auto,
             "partitioning": self.partitioning,
             "collector": self.collector and method_text(self.collector, self.collector_keys),
-            "sort": [str(key) for key in self.sort],
+            "sort": list(map(_key_text, self.sort)),
             "stable": all(sort.stable for sort in sorts),
             "unique": any(sort.unique for sort in sorts),
             "reason": self.problem or self.reason,

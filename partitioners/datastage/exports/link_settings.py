@@ -34,6 +34,9 @@ class LinkSettings:
     sort: Sort | None = None
 
 
+_AUTO = LinkSettings()
+
+
 def column_name(name: str) -> str:
     """As a `Key` spells it."""
     return quote_name(name) if "." in name or "`" in name else name
@@ -54,7 +57,7 @@ def make_key(name: str, options: list[str]) -> Key:
 def link_settings(meta: Mapping[str, str], parameters: Parameters) -> LinkSettings:
     method, sort = meta.get("Part/Col", "").strip(), meta.get("Sort", "").strip()
     if not (method or sort):
-        return LinkSettings()
+        return _AUTO
     if any(value.strip(", ") for name, value in meta.items() if name.endswith("NLSLocale")):
         raise NotUnderstood("It compares strings by an NLS locale, which the export only names.")
     if sort and meta.get("SeqSort", "0").strip() not in ("", "0"):

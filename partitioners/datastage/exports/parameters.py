@@ -23,7 +23,11 @@ class Parameters:
         self.names = set(self._own)
 
     def fill(self, text: str) -> str:
-        return _REFERENCE.sub(lambda found: self._value(found[1] or found[2]), text)
+        return (
+            _REFERENCE.sub(lambda found: self._value(found[1] or found[2]), text)
+            if "#" in text or "&" in text
+            else text
+        )
 
     def is_on(self, variable: str) -> bool:
         """Whether an environment variable is set to true, as a parameter of the job or of one of its sets."""

@@ -85,6 +85,8 @@ def _literal(text: str) -> str:
 
 
 def _comment(text: str, indent: str = "") -> list[str]:
+    if len(text) < _WIDTH - 6 and text.isprintable():
+        return [f"{indent}# {text}"]
     return textwrap.wrap(printable(text), _WIDTH, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}#   ")
 
 

@@ -1,10 +1,12 @@
 """`read_datastage`: from export files to jobs."""
 
 import codecs
+import gc
 import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -53,6 +55,19 @@ class NoSuchJob(UsageError, KeyError):
     __str__ = UsageError.__str__
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Reading makes millions of objects and no cycles. Python's search for cycles would take a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collecting()
 def read_datastage(*paths: str | os.PathLike[str], parameters: Mapping[str, object] | None = None) -> Export:
     """Reads .dsx, .xml and .isx exports on this machine, and works out every link. It starts no Spark.
 

@@ -1,7 +1,6 @@
 """Follows the rows through a job, and settles each link as DataStage would when it runs."""
 
 import re
-from dataclasses import replace
 
 from partitioners.datastage.exports.design import JobDesign, StageDesign
 from partitioners.datastage.exports.findings import Review
@@ -64,7 +63,7 @@ class _Resolution:
         for each in known:
             if each.link.is_auto:
                 self._choose(each, inputs, settings)
-        job.unknown += widen_keys(known, settings)
+        job.unknown += widen_keys(known, settings) if len(known) == len(inputs) > 1 else []
         for each in known:
             self._arrive(each, settings)
         self.review.stage(stage, settings, inputs)
@@ -137,7 +136,7 @@ class _Resolution:
         if link.method != "same":
             review.repartitioned(each, keeps_order)
             placed = each.placed()
-            flow = replace(placed, order=flow.order, sorted_by=flow.sorted_by) if keeps_order else placed
+            flow = placed._replace(order=flow.order, sorted_by=flow.sorted_by) if keeps_order else placed
         if link.own_sort:
             flow = self._sorted(link, flow, link.own_sort, by_user=True)
         if link.collector:
@@ -164,7 +163,7 @@ class _Resolution:
         columns = {key.column for key in sort.keys}
         ties = tuple(key for key in flow.order or () if key.column not in columns) if sort.stable else ()
         earlier = flow.sorted_by if sort.stable else ()
-        return replace(flow, order=sort.keys + ties, sorted_by=(*earlier, link.name) if by_user else earlier)
+        return flow._replace(order=sort.keys + ties, sorted_by=(*earlier, link.name) if by_user else earlier)
 
 
 def _is_placed_already(each: Input, inputs: list[Input], wanted: tuple[Key, ...]) -> bool:
@@ -173,9 +172,10 @@ def _is_placed_already(each: Input, inputs: list[Input], wanted: tuple[Key, ...]
         return False
     if len({tuple(other.key_types()) for other in inputs}) > 1:
         return False
+    if (before.method, before.keys) == ("hash", wanted):
+        return True
     others = [other.before if other.link.is_auto else other.placed() for other in inputs]
-    alike = all(other.placement(wanted) == before.placement(wanted) for other in others)
-    return alike or (before.method, before.keys) == ("hash", wanted)
+    return all(other.placement(wanted) == before.placement(wanted) for other in others)
 
 
 def _collected(link: JobLink, flow: Flow) -> Flow:
@@ -203,12 +203,12 @@ def _leaving(settings: StageSettings, inputs: list[Input]) -> Flow:
             is_unknown = any(each.method == "unknown" for each in streams)
             flow = Flow("unknown" if is_unknown else "arbitrary", order=flow.order)
         if settings.kind == "aggregator" or (settings.kind == "funnel" and len(streams) > 1):
-            flow = replace(flow, order=(), sorted_by=())
+            flow = flow._replace(order=(), sorted_by=())
         elif settings.needs.sorted and settings.kind != "remove_duplicates" and flow.order:
-            flow = replace(flow, order=flow.order[: len(settings.keys)])
+            flow = flow._replace(order=flow.order[: len(settings.keys)])
     inherited = not settings.is_sequential and any(e.before.preserve for e in inputs if not e.link.is_reference)
-    flow = replace(flow, preserve=inherited if settings.preserve is None else settings.preserve)
-    return replace(flow, method="single", keys=(), placed_by=None) if settings.is_sequential else flow
+    flow = flow._replace(preserve=inherited if settings.preserve is None else settings.preserve)
+    return flow._replace(method="single", keys=(), placed_by=None) if settings.is_sequential else flow
 
 
 def _left_out(stage: StageDesign, settings: StageSettings) -> str:
