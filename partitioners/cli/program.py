@@ -12,10 +12,10 @@ import os
 import sys
 import time
 import traceback
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -78,9 +78,8 @@ def execute(
     without_jvm: Callable[[], AbstractContextManager[Runner] | None] = lambda: None,
 ) -> int:
     """Runs the job, with no JVM if it is offered a runner for that and needs none, and gives its exit status."""
+    import_module("partitioners.engine.lean_start")
     logging.getLogger("partitioners").addHandler(_Notes(name))
-    # No job hands PySpark a pandas object.
-    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     try:
         settings = options.apply_hadoop_options(name, args)
         getattr(module, "check", lambda _: None)(args)

@@ -70,8 +70,6 @@ def _without_jvm(name: str, args: argparse.Namespace) -> ProcessRunner | None:
     """A runner for the job, unless the user or the site asks something of Spark."""
     if name == "benchmark" or any(getattr(args, option) for option in SPARK_OPTIONS):
         return None
-    # OpenBLAS, which no job calls, would start a thread a core in every process.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from partitioners.engine.process_runner import ProcessRunner
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 # Below this, starting the workers takes longer than they save.
 _LEAST_NBYTES_FOR_WORKERS = 16 * MIB
-_PRELOADED = ["partitioners.engine.exchange", "pyarrow.compute"]
+_PRELOADED = ["partitioners.engine.lean_start", "partitioners.engine.exchange", "pyarrow.compute"]
 
 
 class ProcessRunner(Runner):

@@ -59,7 +59,7 @@ class Reducer:
         attempt = attempt_name(part_name(partition))
         in_order = sorted(blocks, key=lambda block: block[:2])
         if self.sorts:
-            parts = RunSorter(self.form, self.run_nbytes, scratch_folder()).sort(in_order)
+            parts = RunSorter(self.form, self.run_nbytes, scratch_folder(), self.encrypts).sort(in_order)
         else:
             groups = groups_within(in_order, min(self.form.write_nbytes, self.run_nbytes))
             parts = (load(self.form, in_order[group]) for group in groups)

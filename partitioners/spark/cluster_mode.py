@@ -17,7 +17,7 @@ from typing import Any, TextIO
 from py4j.protocol import Py4JError
 
 from partitioners.errors import PartitionersError
-from partitioners.spark import internals
+from partitioners.spark import internals, java_release
 
 _TRANSCRIPT = "PARTITIONERS_TRANSCRIPT"
 _MOST_MESSAGES = 200
@@ -97,6 +97,7 @@ def submit(options: Sequence[str], program: Sequence[str], verbose: bool, start_
             if printed["messages"] or not process.returncode:
                 return process.returncode and (2 if "exited with status 2" in "".join(log) else 1)
     if process.returncode:
+        java_release.check_log("".join(log))
         reasons = [line.strip()[:500] for line in log if re.search("Exception|Error|diagnostics: (?!N/A)", line)]
         logs = f" `yarn logs -applicationId {application}` shows the driver's log." if application else ""
         raise PartitionersError("\n".join([f"spark-submit failed.{logs}", *list(dict.fromkeys(reasons))[-4:]]))

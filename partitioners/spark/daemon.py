@@ -17,6 +17,6 @@ def _is_slow_and_needless(entry: str) -> bool:
 if __name__ == "__main__":
     sys.path[:] = [entry for entry in sys.path if not _is_slow_and_needless(entry)]
     # Loaded once here, not in each worker. None of them starts a thread, so the fork stays safe.
-    for module in ("numpy", "pyspark.worker"):
+    for module in ("partitioners.engine.lean_start", "numpy", "pyspark.worker"):
         import_module(module)
     runpy.run_module("pyspark.daemon", run_name="__main__")

@@ -15,7 +15,7 @@ from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException
 
 from partitioners.errors import PartitionersError
-from partitioners.spark import internals
+from partitioners.spark import internals, java_release
 from partitioners.spark.cluster_mode import interrupt_on_signals, keep_transcript, why_yarn_ended
 from partitioners.spark.executors import container_settings, early_start_settings, is_local
 from partitioners.spark.runner import SparkRunner
@@ -62,9 +62,10 @@ def launch_jvm(submit_options: Sequence[str], verbose: bool) -> None:
             internals.start_jvm(stdout=sys.stderr if verbose else log, stderr=None if verbose else log)
         except PySparkException as error:
             log.seek(0)
+            java_release.check_log(said := log.read())
             raise PartitionersError(
-                "Spark's JVM did not start. It needs Java 17 or later on PATH or in JAVA_HOME, and said:\n"
-                + log.read(2000).partition("Usage: spark-submit")[0].strip()
+                "Spark's JVM did not start. It needs Java 25 (21 for Spark 4.1) on PATH or in JAVA_HOME, and said:\n"
+                + said[:2000].partition("Usage: spark-submit")[0].strip()
             ) from error
 
 
@@ -73,6 +74,7 @@ def application(
     name: str, settings: Mapping[str, str], worker_nbytes: int | None, verbose: bool, shuffles_blocks: bool
 ) -> Iterator[SparkRunner]:
     """Starts Spark in the JVM that is running. `settings` win over the user's Spark properties."""
+    java_release.check_java()
     conf = SparkConf().setAll(list(settings.items()))
     given = dict(conf.getAll())
     defaults = _DEFAULTS | (_BLOCK_SHUFFLE if shuffles_blocks else {})

@@ -23,7 +23,7 @@ from partitioners.engine.resources import Resources
 from partitioners.engine.runner import Runner
 from partitioners.errors import UsageError
 from partitioners.formats.site import Site
-from partitioners.spark import internals, shuffle
+from partitioners.spark import internals, java_release, shuffle
 from partitioners.spark.executors import is_local, measure_resources
 from partitioners.spark.file_system import JvmStorage
 from partitioners.spark.hadoop import locate_for_spark, locate_for_tasks, runs_in_utc
@@ -49,6 +49,7 @@ class SparkRunner(Runner):
             self.context, self._session = spark.sparkContext, spark
         else:
             raise UsageError("File jobs run tasks of their own, which Spark Connect does not. Use a classic session.")
+        java_release.check_java()
         self.worker_nbytes, self.progress = worker_nbytes, progress
         self.conf = dict(self.context.getConf().getAll())
         self.is_local = is_local(self.context.master or "")

@@ -2,18 +2,21 @@
 
 import gc
 import json
+import os
 import re
 import socket
+import stat
 import sys
 import zipimport
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from partitioners.engine.worker import WORKER_DIED, keep_freed_memory
 from partitioners.errors import PartitionersError, StorageError, describe
+from partitioners.spark import java_release
 from partitioners.storage.base import Location
 
 _MARK = "partitioners-error:"
@@ -41,11 +44,21 @@ class Task:
 @cache
 def _prepare_worker() -> None:
     keep_freed_memory()
+    _answer_at_once()
     # Between tasks PySpark collects garbage and, before 4.3, reads the index of every archive on the path again.
     gc.freeze()
     for finder in sys.path_importer_cache.values():
         if isinstance(finder, zipimport.zipimporter) and finder.archive.endswith((".jar", "pyspark.zip", "-src.zip")):
             finder.invalidate_caches = lambda: None  # type: ignore[method-assign]
+
+
+def _answer_at_once() -> None:
+    """A worker ends each task with two short writes, and TCP would hold the second back for 40 ms."""
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with suppress(OSError):
+            if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                with socket.socket(fileno=os.dup(descriptor)) as connection:
+                    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
 @contextmanager
@@ -69,6 +82,7 @@ def explain_failure(trace: str) -> PartitionersError:
     """Our own error out of the trace of a failed Spark job, or else Spark's reason without its stack."""
     if marks := re.findall(_MARK + r"([0-9a-f]+)\]", trace):
         return _unpack(marks[-1])
+    java_release.check_log(trace)
     if missing := re.search(r"ModuleNotFoundError: No module named '([\w.]+)'", trace):
         return PartitionersError(
             f"The executors' Python cannot import {missing[1]}. Install partitioners on every node, or pack it with "

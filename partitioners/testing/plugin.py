@@ -12,6 +12,7 @@ import pytest
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+
 _SETTINGS = {
     "spark.master": "local[2]",
     "spark.driver.host": "127.0.0.1",
@@ -29,6 +30,8 @@ def local_spark(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SparkSessi
     """A Spark session on two local cores. If your own is running already, it is that one, and is left running."""
     from pyspark.sql import SparkSession
 
+    from partitioners.spark.java_release import check_java
+
     if running := SparkSession.getActiveSession():
         yield running
         return
@@ -37,5 +40,6 @@ def local_spark(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SparkSessi
         patch.setenv("PYSPARK_PYTHON", os.environ.get("PYSPARK_PYTHON", sys.executable))
         builder = SparkSession.builder.config("spark.sql.warehouse.dir", str(tmp_path_factory.mktemp("warehouse")))
         session = builder.config(map=dict(_SETTINGS)).getOrCreate()
+    check_java()
     yield session
     session.stop()
