@@ -1,6 +1,5 @@
 """Gets blocks from map tasks to reduce tasks through Spark's shuffle."""
 
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from partitioners.engine.mapper import Mapper, Stretch
 from partitioners.engine.messages import Sealer, unseal
 from partitioners.engine.planning import Split
 from partitioners.engine.reducer import Part, Reducer
+from partitioners.engine.spill import spill_file
 from partitioners.engine.worker import scratch_folder
 from partitioners.order.keys import Indices
 
@@ -44,7 +44,7 @@ def receive(reducer: Reducer, partition: int, messages: Iterator[bytes]) -> Iter
     tallies: list[Tally] = []
     blocks: list[Block] = []
     footprint = 0
-    with tempfile.TemporaryFile(dir=scratch_folder()) as overflow:
+    with spill_file(scratch_folder(), reducer.encrypts) as overflow:
         for message in messages:
             block = unseal(message)
             if block.sequence == _TALLY:
