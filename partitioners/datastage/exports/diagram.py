@@ -76,11 +76,10 @@ def _lay_out(job: Job) -> tuple[Mapping[str, _Spot], list[list[_Spot]]]:
 
 
 def _stage(stage: Stage, spot: _Spot) -> str:
-    kind = stage.type + ", sequential" * stage.sequential
     return (
-        f'<g class="stage{" sequential" * stage.sequential}"><title>{as_text(f"{stage.name} ({kind})")}</title>'
+        f'<g class="stage{" sequential" * stage.sequential}"><title>{as_text(f"{stage.name} ({stage.type})")}</title>'
         f'<rect x="{spot.x - _BOX_WIDTH // 2}" y="{spot.y - _BOX_HEIGHT // 2}" width="{_BOX_WIDTH}" '
-        f'height="{_BOX_HEIGHT}" rx="6"/>{"".join(_lines([stage.name, kind], spot))}</g>'
+        f'height="{_BOX_HEIGHT}" rx="6"/>{"".join(_lines([stage.name, stage.type], spot))}</g>'
     )
 
 

@@ -12,7 +12,8 @@ _STYLE = """
 body { max-width: 72rem }
 h2 { font-size: 1.4rem; margin-top: 3rem; border-top: 1px solid #dde3ea; padding-top: 1.5rem }
 h3 { font-size: 1.05rem; margin: 1.5rem 0 .25rem }
-h2, li, td, .finding { overflow-wrap: anywhere }
+h2, li, .finding { overflow-wrap: anywhere }
+table { display: block; overflow-x: auto; margin-top: .5rem }
 th, td { text-align: left; vertical-align: top }
 .finding { border-left: 4px solid #a32b17; background: #fdf3f1; padding: .4rem .9rem; margin: .6rem 0 }
 .picture { overflow-x: auto; margin-top: 1rem }

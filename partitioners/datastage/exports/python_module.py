@@ -60,6 +60,8 @@ def _function(name: str, link: JobLink, job: Job) -> Iterator[str]:
     for finding in job.findings:
         if finding.link == link.name:
             yield from _comment(f"FINDING: {finding.cause} {finding.effect} {finding.fix}", "    ")
+    if link.is_reference and link.method == "entire":
+        yield "    # This repeats the rows in every partition. P.lookup needs no copies: give it the rows as they are."
     if link.problem:
         yield f"    raise NotImplementedError({_literal(link.problem)})"
         return

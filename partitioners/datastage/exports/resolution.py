@@ -19,8 +19,7 @@ _LOGIC = {
     "sequential_file": "its file and format",
     "data_set": "its file",
     "file_set": "its files and format",
-    "lookup": "the lookup itself, its conditions and its column mapping",
-    "transformer": "its logic and column mapping",
+    "transformer": "its operation and column mapping",
 }
 
 
@@ -221,4 +220,4 @@ def _left_out(stage: StageDesign, settings: StageSettings) -> str:
         return "its connection and SQL"
     if stage.type.endswith("TransformerStage"):
         return "its derivations, constraints and stage variables"
-    return _LOGIC.get(settings.kind, f"the {settings.kind.replace('_', ' ')} itself and its column mapping")
+    return _LOGIC.get(settings.kind, _LOGIC["transformer"])

@@ -34,7 +34,7 @@ def odd_job(name):
 
 def test_the_module_reads_as_one_written_by_hand(tmp_path):
     source = python_module([read(tmp_path, load_sales())["LoadSales"]], 8)
-    assert "PARTITIONS = 8\n" in source and "# - Latest (PxRemDup): the remove duplicates itself" in source
+    assert "PARTITIONS = 8\n" in source and "# - Latest (PxRemDup): its operation" in source
     assert (
         'P.link_sort(rows, "customer", P.Key("day", descending=True), partitioning=P.Hash(partitions, "customer"))'
         in source
