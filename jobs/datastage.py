@@ -1,6 +1,7 @@
 """Read DataStage job exports: each link's partitioning and sort, the job's faults, and its links as Python."""
 
 import argparse
+import gc
 import sys
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -40,6 +41,7 @@ def run(args: argparse.Namespace, runner: Runner) -> Outcome:
     from partitioners.files.job import side_file
     from partitioners.storage.schemes import locate
 
+    gc.disable()  # the process ends soon, and a large export is millions of objects to search for cycles
     # The page is local, as the exports are, so that a Hadoop site needs no JVM either.
     save_page = args.report and side_file(locate(args.report, {}), "--report", b"<!doctype html>")
     export = P.read_datastage(*args.exports, parameters=dict(each.split("=", 1) for each in args.param))

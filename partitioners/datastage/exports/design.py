@@ -1,6 +1,7 @@
 """A job as the Designer saved it: what the three export formats have in common, with nothing resolved."""
 
 import re
+from collections import deque
 from dataclasses import dataclass, field
 
 from partitioners.errors import DataError
@@ -87,7 +88,7 @@ class JobDesign:
 class Designs:
     """What some exports hold. A parameter of a set is named `set.name`."""
 
-    jobs: list[JobDesign] = field(default_factory=list)
+    jobs: deque[JobDesign] = field(default_factory=deque)
     set_parameters: list[Parameter] = field(default_factory=list)
 
     def add_set(self, name: str, parameters: list[Parameter]) -> None:

@@ -80,7 +80,8 @@ def read_datastage(*paths: str | os.PathLike[str], parameters: Mapping[str, obje
     given = {name: str(value) for name, value in (parameters or {}).items()}
     defaults = {each.name: each for each in designs.set_parameters}
     export, known, seen = Export({}, {}), set(defaults), Counter[str]()
-    for design in designs.jobs:
+    while designs.jobs:
+        design = designs.jobs.popleft()  # which frees memory for the next
         if design.kind != "parallel":
             export.skipped[design.name] = design.kind
             continue

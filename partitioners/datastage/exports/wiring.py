@@ -28,8 +28,11 @@ def wire_up(job: JobDesign) -> dict[StageDesign, list[Wire]]:
     inputs: dict[StageDesign, list[Wire]] = {}
     for stage in job.stages:
         for pins, others in ((stage.inputs, outputs), (stage.outputs, input_ids)):
-            if lost := [pin for pin in pins if pin.partner and pin.partner not in others]:
-                raise damaged(job.place, f"the other end of the link {lost[0].link!r} of {job.name!r} is missing")
+            for pin in pins:
+                if pin.partner and pin.partner not in others:
+                    if not any("Container" in each.type for each in job.stages):
+                        raise damaged(job.place, f"the other end of the link {pin.link!r} of {job.name!r} is missing")
+                    pin.partner = ""  # it may end inside the container
         inputs[stage] = [Wire(pin.link, *outputs[pin.partner], pin) for pin in stage.inputs if pin.partner]
     wires = [wire for each in inputs.values() for wire in each]
     uses = Counter(wire.name for wire in wires)

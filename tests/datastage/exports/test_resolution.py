@@ -1,6 +1,7 @@
 import pytest
 
 import partitioners as P
+from partitioners.datastage.exports.diagram import diagram
 from tests.datastage.exports.builder import FORMATS, Column, Job, chain, keys, read, step, two_inputs
 
 SEQ, PAR, PRESERVE = {"Execmode": "seq"}, {"Execmode": "par"}, {"Preserve": "1"}
@@ -213,6 +214,14 @@ def test_options_that_do_not_settle_a_link_are_reported(resolved):
     job = resolved(chain(step("SiteStage", HASH, meta={"NodePool": "big"}), options='-fast -params "-a"'))
     assert job.links[0].partitioning == "hash(k)"
     assert [line.split()[-1] for line in job.unknown] == ["-fast.", "SiteStage.", "NodePool."]
+
+
+def test_the_stages_in_a_local_container_are_read(resolved):
+    job = chain("ContainerStage", DATA_SET).stage("view", "ContainerView").stage("inner", "PxRemDup", key=K)
+    job = resolved(job.link("enter", "view", "inner").link("leave", "inner", "view"))
+    found = {link.name: link.partitioning for link in job.links}
+    assert found == {"l1": None, "l2": "same", "enter": "hash(k)", "leave": None}
+    assert diagram(job).count("<path") == 4
 
 
 def test_ranges_that_must_line_up_need_a_map(resolved):
