@@ -2,8 +2,18 @@
 
 import os
 import sys
+from importlib.machinery import ModuleSpec, PathFinder
+from typing import Any
 
-# Arrow loads pandas if it is installed, which takes longer than a small job does. No job uses it.
-sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
-# Nor does any call OpenBLAS, which would start a thread for each core.
+
+class _WithoutPandas(PathFinder):
+    """Arrow loads pandas if it is installed, which takes longer than a small job does. No job uses it."""
+
+    @classmethod
+    def find_spec(cls, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        return None if fullname == "pandas" else super().find_spec(fullname, path, target)
+
+
+sys.meta_path[:] = [_WithoutPandas if finder is PathFinder else finder for finder in sys.meta_path]
+# No job calls OpenBLAS either, which would start a thread for each core.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -24,12 +24,12 @@ def plan_for(runner: Runner, form: Format[Any], pieces: Sequence[Piece], partiti
     return make_plan(sum(piece.nbytes for piece in pieces), runner.resources, form.block_nbytes, partitions)
 
 
-def move_blocks(source: Source, layout: Layout, stage: Stage, job: Job) -> Moved:
+def move_blocks(source: Source, layout: Layout, stage: Stage, job: Job, output: Output | None = None) -> Moved:
     """Raises `NeedsSpark`, also late, for rows that the engine does not read."""
     runner, phases = job.runner, Phases()
     with phases.timing("plan"):
         form, keyed = formats_for(source, layout, job, stage.attempts)
-        output = _output(form, source, layout)
+        output = output or _output(form, source, layout)
         pieces = cut_pieces(form, source.files, whole=layout.counts_in_files)
         sizer = FileSizer.measure(form, pieces, output, layout.file_nbytes, runner) if layout.file_nbytes else None
         plan = plan_for(runner, form, pieces, sizer.partitions if sizer else layout.count)

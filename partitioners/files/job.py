@@ -74,6 +74,10 @@ class Job:
         return [self.locate(path, for_tasks) for path in several]  # type: ignore[arg-type]
 
     def target(self, path: PathLike, for_tasks: bool = False) -> Target:
+        if path == "-":
+            raise UsageError(
+                "A job cannot write to standard output. Name a file with --one-file, or write ./- for a folder."
+            )
         # YARN starts a failed driver again under the same application id.
         conf = self.runner.conf
         usual_id = conf.get("spark.app.id") if conf.get("spark.submit.deployMode") == "cluster" else None

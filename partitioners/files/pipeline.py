@@ -1,5 +1,6 @@
 """The one way that rows go from a source to a published output."""
 
+import re
 from dataclasses import replace
 
 from partitioners.errors import PartitionersError
@@ -12,9 +13,13 @@ from partitioners.files.source import Source
 from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.storage.listing import staying_unchanged
 
+_FILE_NAME = re.compile(r"\.(parquet|orc|[ct]sv|jsonl?|txt|dat|gz)$", re.IGNORECASE)
+
 
 def run(source: Source, layout: Layout, committer: Committer, job: Job) -> Result:
     """Publishes only if the input stayed as it was listed, and as many rows were written as were read."""
+    if not committer.one_file and _FILE_NAME.search(name := committer.target.location.name):
+        job.say(f"{name} will be a folder of parts. A sort writes a single file with --one-file.")
     with committer.staging(source.protected(job)) as stage, staying_unchanged(source.files):
         try:
             moved = source.rereading(lambda read: move_blocks(read, layout, stage, job))
@@ -24,8 +29,8 @@ def run(source: Source, layout: Layout, committer: Committer, job: Job) -> Resul
 
             moved = move_spark_rows(source, layout, stage, job, runner)
         _check_nothing_lost(moved, layout)
-        for name, content in layout.side_files(moved).items():
-            (stage.output / name).write_bytes(content)
+        for side, content in layout.side_files(moved).items():
+            (stage.output / side).write_bytes(content)
     return replace(moved.result, output=str(committer.target.location), skipped_files=source.skipped_files)
 
 

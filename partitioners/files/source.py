@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from partitioners.engine.runner import Runner
 from partitioners.errors import UsageError
@@ -18,7 +18,6 @@ from partitioners.storage.listing import InputFile, blaming_changes, list_input
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-    from partitioners.formats.base import Format
     from partitioners.formats.keyed import KeyedFormat
 
 
@@ -70,7 +69,7 @@ class Source:
     skipped_files: int = 0
     table: str | None = None
     frame: DataFrame | None = None
-    form: Format[Any] | None = None  # where the job, not the description, says how to read the files
+    format_for: Callable[[Sequence[Key]], Any] | None = None  # where the job, not the description, knows the format
 
     @classmethod
     def named(cls, job: Job, names: Paths, description: Description) -> Source:
@@ -139,7 +138,7 @@ class Source:
     def checked_format(self, job: Job, key_option: str | None, *others: Location) -> KeyedFormat[Any]:
         """Also says what the format leaves out. With a `key_option`, it refuses keys that need a stated type."""
         form = self.block_format(job.runner, *others)
-        if not self.form:
+        if not self.format_for:
             for note in form.notes():
                 job.say(note)
             if key_option is not None:
@@ -148,14 +147,18 @@ class Source:
 
     def block_format(self, runner: Runner, *others: Location) -> KeyedFormat[Any]:
         """Raises `NeedsSpark` for rows that only Spark reads. `others` are further places that tasks would open."""
-        if self.form:
-            return cast("KeyedFormat[Any]", self.form)
+        if self.format_for:
+            return self.format_for(self.description.keys)
         if self.frame is not None:
             raise NeedsSpark("the input is a DataFrame")
         for location in [*self.roots, *others]:
             if runner.reaches(location):
                 continue
-            if self.kind in ("text", "csv", "tsv", "records"):
+            # Spark would write the lines of JSON anew to add the values of folders, and knows no other encoding.
+            is_spelt_anew = self.kind == "json" and (
+                self.description.encoding or any(file.folders for file in self.files)
+            )
+            if is_spelt_anew or self.kind in ("text", "csv", "tsv", "records"):
                 raise UsageError(
                     f"Only Spark's JVM can reach {location}, and the format {self.kind} is read and written in "
                     "Python. Use a local, hdfs or webhdfs path outside an encryption zone."

@@ -122,8 +122,12 @@ class SparkRunner(Runner):
         self, function: Callable[[int, Iterator[Any]], Iterator[Any]], rdd: RDD[Any], needs: Sequence[Location] = ()
     ) -> RDD[Any]:
         """Runs `function` on each partition's index and items. `needs` are paths that its tasks open."""
-        shared = [] if self.is_local else [each for each in needs if isinstance(each.storage, LocalStorage)]
-        return rdd.mapPartitionsWithIndex(Task(function, shared))
+        return rdd.mapPartitionsWithIndex(self.task(function, needs))
+
+    def task(self, function: Callable[[int, Iterator[Any]], Iterator[Any]], needs: Sequence[Location]) -> Task:
+        return Task(
+            function, [] if self.is_local else [each for each in needs if isinstance(each.storage, LocalStorage)]
+        )
 
     def map(
         self,

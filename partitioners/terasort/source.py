@@ -11,4 +11,4 @@ from partitioners.formats.records.fixed import FixedFormat
 def record_source(job: Job, paths: Paths) -> Source:
     source = Source.listed(job, job.locate_all(paths, for_tasks=True), Description())
     job.runner.expect(source.nbytes)
-    return replace(source, kind="records", form=FixedFormat())
+    return replace(source, kind="records", format_for=lambda _: FixedFormat())

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import pyspark
 from pyspark import RDD, SparkContext
 from pyspark.java_gateway import launch_gateway
 from pyspark.serializers import CloudPickleSerializer, NoOpSerializer, pack_long
@@ -96,3 +97,11 @@ def hadoop_configuration(context: SparkContext) -> Any:
 
 def running_context() -> SparkContext | None:
     return SparkContext._active_spark_context
+
+
+def arrow_schema(schema: Any) -> Any:
+    """The Arrow types that Spark hands its rows over in, with timestamps in UTC."""
+    from pyspark.sql.pandas.types import to_arrow_schema
+
+    # Spark 4.1 needs no zone, and takes none.
+    return to_arrow_schema(schema, **({} if pyspark.__version__.startswith("4.1.") else {"timezone": "UTC"}))
