@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from py4j.protocol import Py4JJavaError
@@ -25,8 +26,10 @@ from partitioners.units import MIB
 if TYPE_CHECKING:
     from pyspark import SparkContext
 
+PROXY_PROVIDER = "dfs.client.failover.proxy.provider."
 _CALL_NBYTES = 4 * MIB  # Py4J sends bytes as one line of base 64
 _PERMISSIONS = "org.apache.hadoop.fs.permission"
+_STATUS_START = re.compile(r"\{path=[\w+.-]+:(?=/)")  # no name holds a slash, so none can pass for this
 _STATUS = re.compile(
     r"(?://[^/]*)?(?P<path>.*); isDirectory=(?P<folder>true|false)"
     r"(?:; length=(?P<size>\d+); replication=(?P<copies>\d+); blocksize=(?P<block>\d+))?"
@@ -84,15 +87,21 @@ class JvmStorage:
 
     def stat(self, path: str) -> Entry | None:
         try:
-            return self._statuses("getFileStatus", path)[0]
+            return _entry(self._call("getFileStatus", path))
         except FileNotFoundError, NotADirectoryError:
             return None
 
     def children(self, path: str) -> list[Entry]:
-        return self._statuses("listStatus", path)
+        statuses = self._call("listStatus", path)
+        # As one text, since walking the objects takes several calls into the JVM for each file.
+        text = internals.java_class("scala.runtime.ScalaRunTime").stringOf(statuses)
+        described = [_STATUS.match(part) for part in _STATUS_START.split(text)[1:]]
+        if len(described) != len(statuses) or not all(described):  # viewfs wraps a status, and prints none of it
+            return [_entry(status) for status in statuses]
+        return [_described_entry(status) for status in described if status]
 
     def open(self, path: str) -> BinaryIO:
-        (entry,) = self._statuses("getFileStatus", path)
+        entry = _entry(self._call("getFileStatus", path))
         if entry.is_folder:
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), self.uri(path))
 
@@ -132,12 +141,6 @@ class JvmStorage:
         with suppress(FileNotFoundError, NotADirectoryError):
             if not self._call("delete", path, recursive) and self.stat(path):
                 raise OSError(errno.EIO, "It could not be deleted", self.uri(path))
-
-    def _statuses(self, method: str, path: str) -> list[Entry]:
-        # As one text, since walking the objects would take several calls into the JVM for each file.
-        text = internals.java_class("scala.runtime.ScalaRunTime").stringOf(self._call(method, path))
-        # No name holds a slash, so none can pass for the start of a status.
-        return list(map(_entry, re.split(rf"\{{path={re.escape(self.root.partition(':')[0])}:(?=/)", text)[1:]))
 
     def _call(self, method: str, path: str, *arguments: object) -> Any:
         with java_errors(self.uri(path)):
@@ -180,14 +183,19 @@ class JvmHdfsStorage(JvmStorage):
 
     def catch_up(self) -> None:
         """Makes this JVM's next reads from an Observer NameNode see all that has been written so far."""
-        provider = f"dfs.client.failover.proxy.provider.{self.root.partition('//')[2]}"
-        if self.root.startswith("hdfs:") and "Observer" in self.system.getConf().get(provider, ""):
+        if self._reads_observers:
             with java_errors(self.root):
                 self.system.msync()
 
-    def _statuses(self, method: str, path: str) -> list[Entry]:
-        self.catch_up()
-        return super()._statuses(method, path)
+    @cached_property
+    def _reads_observers(self) -> bool:
+        provider = self.system.getConf().get(PROXY_PROVIDER + self.root.partition("//")[2], "")
+        return self.root.startswith("hdfs:") and "Observer" in provider
+
+    def _call(self, method: str, path: str, *arguments: object) -> Any:
+        if method.startswith(("get", "list", "open")):
+            self.catch_up()
+        return super()._call(method, path, *arguments)
 
 
 class _Writer(io.RawIOBase):
@@ -213,10 +221,15 @@ class _Writer(io.RawIOBase):
                 self._stream.close()
 
 
-def _entry(text: str) -> Entry:
-    status = _STATUS.match(text)
-    if not status:
-        raise OSError(errno.EIO, f"Hadoop describes a file in a way that is not known: {text[:200]}")
+def _entry(status: Any) -> Entry:
+    path, modified_ns = status.getPath().toUri().getPath(), status.getModificationTime() * 1_000_000
+    if status.isDirectory():
+        return Entry(path, 0, True, modified_ns)
+    replicas, block_nbytes = status.getReplication(), status.getBlockSize()
+    return Entry(path, status.getLen(), False, modified_ns, replicas=replicas, block_nbytes=block_nbytes)
+
+
+def _described_entry(status: re.Match[str]) -> Entry:
     size, modified_ms, replicas, block_nbytes = (int(status[name] or 0) for name in ("size", "time", "copies", "block"))
     is_folder = status["folder"] == "true"
     return Entry(status["path"], size, is_folder, modified_ms * 1_000_000, replicas=replicas, block_nbytes=block_nbytes)

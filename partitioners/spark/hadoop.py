@@ -13,7 +13,7 @@ from py4j.protocol import Py4JError
 
 from partitioners.errors import StorageError
 from partitioners.spark import internals
-from partitioners.spark.file_system import JvmHdfsStorage, JvmStorage, file_system, java_errors
+from partitioners.spark.file_system import PROXY_PROVIDER, JvmHdfsStorage, JvmStorage, file_system, java_errors
 from partitioners.storage.base import Location
 from partitioners.storage.hdfs import JVM_CLIENTS, HdfsStorage
 from partitioners.storage.local import LocalStorage
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from pyspark import SparkContext
 
 _RENEWAL_SECONDS = 3600
-_PROVIDER = "dfs.client.failover.proxy.provider."
 
 
 def locate_for_tasks(context: SparkContext, text: str) -> Location:
@@ -62,9 +61,9 @@ def fresh_reads(context: SparkContext) -> dict[str, str]:
 
 def _observed_services(settings: dict[str, str]) -> list[str]:
     return [
-        key.removeprefix(_PROVIDER)
+        key.removeprefix(PROXY_PROVIDER)
         for key, value in settings.items()
-        if key.startswith(_PROVIDER) and "Observer" in value
+        if key.startswith(PROXY_PROVIDER) and "Observer" in value
     ]
 
 

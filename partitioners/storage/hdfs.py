@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import errno
 import itertools
+import os
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from partitioners.errors import StorageError, UsageError
-from partitioners.storage.base import Entry
+from partitioners.storage.base import Entry, Storage
 from partitioners.storage.hdfs_client import ClientSettings, translated_errors
 from partitioners.storage.hdfs_features import Access, Hdfs, Policies, Usage
 from partitioners.storage.remote import (
@@ -39,6 +41,7 @@ _REPORT_SECONDS = 0.02  # for a DataNode to tell the NameNode of a block
 
 # The driver's way to the same file system through its JVM.
 JVM_CLIENTS: dict[HdfsStorage, Callable[[], Hdfs]] = {}
+os.register_at_fork(after_in_child=JVM_CLIENTS.clear)
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class HdfsStorage:
     options: FileOptions = field(compare=False, repr=False)
     patience: Patience = field(compare=False, repr=False)
     # hdfs-native cannot ask for another DataNode when the NameNode offers a dead one, which it does for ten minutes.
-    # A DataNode can, so a write that fails goes on through WebHDFS.
+    # A DataNode can, so a write that fails goes on through WebHDFS, or on the driver through the JVM.
     detour: WebHdfsStorage | None = field(compare=False, repr=False)
 
     @classmethod
@@ -89,6 +92,8 @@ class HdfsStorage:
             if earliest == 0:
                 if detour:
                     return 0, detour.sender(path)
+                if self in JVM_CLIENTS:
+                    return 0, partial(_write, JVM_CLIENTS[self](), path)
                 return 0, self._sender(path, self._call(path, lambda client: self._create(client, path)), 0)
             stored = self._seal(path)
             if detour:
@@ -271,6 +276,11 @@ class _OpenFile:
         if end != len(view):
             raise ConnectionError(errno.ECONNRESET, "HDFS sent less than was asked for", uri)
         self._reader, self._has_read = reader, True
+
+
+def _write(storage: Storage, path: str, chunks: Iterator[bytes]) -> None:
+    with storage.create(path) as stream:
+        stream.writelines(chunks)
 
 
 def _entry(status: FileStatus) -> Entry:

@@ -46,7 +46,7 @@ class Policies:
 
 
 @runtime_checkable
-class Hdfs(Protocol):
+class Hdfs(Storage, Protocol):
     def usage(self, path: str) -> Usage: ...
 
     def access(self, path: str) -> Access: ...

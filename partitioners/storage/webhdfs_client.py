@@ -5,6 +5,7 @@ import functools
 import os
 import re
 import socket
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -19,6 +20,8 @@ from partitioners.storage.remote import Login, hadoop_error, silence
 from partitioners.units import MIB
 
 _TOKEN = re.compile(r"delegation=[^&\s'\"]*")
+_MOST_OFFERS = 12
+_AVOID_SECONDS = 630  # until the NameNode counts a DataNode as dead
 
 
 class WebClient(hdfs.Client):
@@ -36,7 +39,7 @@ class WebClient(hdfs.Client):
         super().__init__(";".join(urls), timeout=seconds, session=session)
         self._root_uri, self._seconds = root_uri, seconds
         self._identity = {"delegation": login.token} if login.token else {"user.name": login.user}
-        self._failed_datanode: str | None = None
+        self._avoided_until: dict[str, float] = {}
         if len(urls) > 1:
             self._start_at_active()
 
@@ -84,16 +87,29 @@ class WebClient(hdfs.Client):
 
     @contextmanager
     def _datanode(self, operation: str, path: str, **parameters: object) -> Iterator[str]:
-        """The address that the NameNode gives for a transfer. The next transfer avoids a DataNode that fails."""
-        avoided, self._failed_datanode = self._failed_datanode, None
-        url = self.ask(operation, path, noredirect=True, excludedatanodes=avoided, **parameters).json()["Location"]
+        """The address that the NameNode gives for a transfer. Later transfers avoid a DataNode that fails."""
+
+        def offer(excluded: str | None = None) -> str:
+            return self.ask(operation, path, noredirect=True, excludedatanodes=excluded, **parameters).json()[
+                "Location"
+            ]
+
+        url = offer()
+        # The NameNode may know a DataNode by another address than ours, and then only chance gives a different one.
+        for _ in range(_MOST_OFFERS):
+            if time.monotonic() > self._avoided_until.get(urlsplit(url).netloc, 0):
+                break
+            try:
+                url = offer(socket.gethostbyname(urlsplit(url).hostname or ""))
+            except OSError:  # there is no other
+                break
         try:
             with self._translated_errors(path):
                 yield url
         except ConnectionError, TimeoutError:
-            with suppress(socket.gaierror):
-                self._failed_datanode = socket.gethostbyname(urlsplit(url).hostname or "")
+            self._avoided_until[urlsplit(url).netloc] = time.monotonic() + _AVOID_SECONDS
             raise
+        self._avoided_until.pop(urlsplit(url).netloc, None)
 
     def _check(self, response: requests.Response, path: str) -> None:
         if not response:

@@ -1,4 +1,6 @@
+import os
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,11 +24,12 @@ def blocks_of(records, rows):
     st.integers(1, 60),
     st.integers(1000, 90_000),
     st.booleans(),
+    st.booleans(),
 )
-def test_spilling_is_a_stable_sort(rows, distinct, block_rows, run_nbytes, presorted):
+def test_spilling_is_a_stable_sort(rows, distinct, block_rows, run_nbytes, presorted, encrypts):
     choices = np.random.default_rng(rows).integers(0, distinct, rows)
     records = records_with([b"%010d" % choice for choice in (np.sort(choices)[::-1] if presorted else choices)])
-    parts = RunSorter(FixedFormat(), run_nbytes, None).sort(blocks_of(records, block_rows))
+    parts = RunSorter(FixedFormat(), run_nbytes, None, encrypts).sort(blocks_of(records, block_rows))
     assert b"".join(map(bytes, parts)) == bytes(stably_sorted(records))
 
 
@@ -41,3 +44,14 @@ def test_memory_follows_the_budget_and_no_file_stays(tmp_path, key_nbytes):
     tracemalloc.stop()
     assert (rows, list(tmp_path.iterdir())) == (400_000, [])
     assert peak < 2 * 4_000_000
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="only Linux shows a file that has no name")
+@pytest.mark.parametrize("encrypts", [False, True])
+def test_spilled_rows_can_be_kept_from_the_disk(tmp_path, encrypts):
+    records = records_with([b"top secret"] * 30_000)
+    parts = RunSorter(FixedFormat(), 2_000_000, str(tmp_path), encrypts).sort(blocks_of(records, 1000))
+    first = bytes(next(parts))
+    (spilled,) = (path.read_bytes() for path in Path("/proc/self/fd").iterdir() if tmp_path in path.resolve().parents)
+    assert (len(spilled), b"top secret" in spilled) == (records.size, not encrypts)
+    assert first + b"".join(map(bytes, parts)) == bytes(records)
