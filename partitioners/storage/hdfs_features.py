@@ -82,15 +82,32 @@ def open_files(
             groups.setdefault(Location(storage, file.path).parent, []).append(file)
         found = in_parallel(lambda each: open_files(storage, groups[each], each, each.children()), list(groups))
         return [file for some in found for file in some]
-    if folder and len(files) > 1:
-        with suppress(PermissionError):
-            if storage.usage(folder.path).nbytes == sum(child.size * child.replicas for child in children):
-                return []
+
+    def is_overcharged(path: str, nbytes: int, entries: Sequence[Entry]) -> bool:
+        if nbytes <= sum(_charge(entry, None) for entry in entries):
+            return False
+        # A coded file is listed with one replica.
+        coding = storage.policies(path).erasure_coding if any(entry.replicas == 1 for entry in entries) else None
+        return not coding or nbytes != sum(_charge(entry, coding) for entry in entries)
 
     def is_open(file: Entry) -> bool:
         nbytes = storage.usage(file.path).nbytes
-        if nbytes <= file.size * file.replicas or nbytes % file.block_nbytes:
-            return False
-        return file.replicas > 1 or not storage.policies(file.path).erasure_coding  # parity is charged too
+        # Snapshots may add to the charge too, but not in whole blocks.
+        return nbytes % file.block_nbytes == 0 and is_overcharged(file.path, nbytes, [file])
 
+    inner = [child.path for child in children if child.is_folder]
+    if folder and len(files) > 1 + len(inner):
+        with suppress(PermissionError, FileNotFoundError):
+            nbytes = storage.usage(folder.path).nbytes - sum(usage.nbytes for usage in in_parallel(storage.usage, inner))
+            if not is_overcharged(folder.path, nbytes, children):
+                return []
     return [file for file, verdict in zip(files, in_parallel(is_open, files), strict=True) if verdict]
+
+
+def _charge(entry: Entry, erasure_coding: str | None) -> int:
+    """Of a closed file. A policy's name, such as RS-6-3-1024k, has its data cells, parity cells and their size."""
+    if not erasure_coding or entry.replicas != 1:
+        return entry.size * entry.replicas
+    data, parity, cell_kib = map(int, erasure_coding.removesuffix("k").split("-")[-3:])
+    stripes, rest = divmod(entry.size, data * cell_kib * 1024)
+    return entry.size + parity * (stripes * cell_kib * 1024 + min(rest, cell_kib * 1024))

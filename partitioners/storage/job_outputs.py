@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from partitioners.storage import local
 from partitioners.storage.base import Entry, Location
-from partitioners.storage.names import SIDE_FILE
+from partitioners.storage.names import SIDE_FILE, SUCCESS
 from partitioners.storage.whole_reads import read_range
 from partitioners.units import MIB
 
@@ -30,6 +30,8 @@ _ATTRIBUTE = "user.partitioners.output"
 def foreign_entries(folder: Location, children: Sequence[Entry]) -> list[Entry]:
     """Those children that no job would have put in its output."""
     parts = {child: part for child in children if (part := _PART.fullmatch(child.name))}
+    # One job gives all its parts one ending, which may be of a format that is not known here.
+    is_uniform = len({part["suffix"] for part in parts.values()}) == 1 and any(c.name == SUCCESS for c in children)
 
     def is_own(child: Entry) -> bool:
         if child.is_link or child.oddity:
@@ -37,7 +39,7 @@ def foreign_entries(folder: Location, children: Sequence[Entry]) -> list[Entry]:
         if child.is_folder:
             return bool(_WORK_FOLDER.fullmatch(child.name)) or (child in parts and _is_map_file(folder / child.name))
         if child in parts:
-            return bool(_DATA_SUFFIX.fullmatch(parts[child]["suffix"]))
+            return is_uniform or bool(_DATA_SUFFIX.fullmatch(parts[child]["suffix"]))
         if SIDE_FILE.fullmatch(child.name):
             return True
         # --result and --report may have been put in the output.

@@ -54,7 +54,7 @@ def list_input(locations: Sequence[Location]) -> Listing:
     repeats = []
     for search, depth in zip(searches, _base_depths(searches), strict=True):
         storage = search.source.storage
-        for entry, identity in sorted(search.files, key=lambda found: _natural_order(found[0].path)):
+        for entry, identity in sorted(search.files, key=lambda found: natural_order(found[0].path)):
             location = Location(storage, entry.path)
             if (storage, identity) in files:
                 repeats.append(location)
@@ -77,7 +77,7 @@ def list_files(source: Location) -> list[InputFile]:
     return list_input([source]).files
 
 
-def _natural_order(path: str) -> tuple[list[str | int], str]:
+def natural_order(path: str) -> tuple[list[str | int], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(_NUMBER.split(path))], path
 
 

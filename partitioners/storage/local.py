@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from partitioners.storage.base import Entry, Location
 
+DANGLING = "a link to nothing"
 _ODDITIES = {stat.S_IFIFO: "a pipe", stat.S_IFCHR: "a device", stat.S_IFBLK: "a device", stat.S_IFSOCK: "a socket"}
 _ACL = "system.posix_acl_access"
 
@@ -22,7 +23,7 @@ def _entry(path: str) -> Entry:
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
                 raise
-            return Entry(path, 0, False, status.st_mtime_ns, is_link, "a link to nothing")
+            return Entry(path, 0, False, status.st_mtime_ns, is_link, DANGLING)
     oddity = _ODDITIES.get(stat.S_IFMT(status.st_mode))
     return Entry(path, status.st_size, stat.S_ISDIR(status.st_mode), status.st_mtime_ns, is_link, oddity)
 

@@ -11,7 +11,7 @@ from partitioners.errors import StorageError, UsageError
 from partitioners.storage import job_outputs
 from partitioners.storage.base import Entry, Location
 from partitioners.storage.hdfs_features import Hdfs
-from partitioners.storage.local import is_local, resolved
+from partitioners.storage.local import DANGLING, is_local, resolved
 from partitioners.storage.names import SUCCESS, is_hidden, is_partition, some_of
 from partitioners.storage.search import mapped
 from partitioners.storage.tables import Table, folders_above, table_at, table_by_probing
@@ -39,7 +39,7 @@ class OldOutput:
 def check_place(given: Location, inputs: Sequence[Location]) -> None:
     """Refuses a path where no job may even work: in a table, or on top of an input."""
     output = resolved(given)
-    if (entry := given.stat()) and entry.oddity and not entry.oddity.startswith("a link"):
+    if (entry := given.stat()) and entry.oddity and entry.oddity != DANGLING:
         raise UsageError(f"The output {given} is {entry.oddity}. Name a file or folder, which can appear whole.")
     _refuse_overlap(output, inputs)
     for table in mapped(output, table_by_probing, folders_above([given])):

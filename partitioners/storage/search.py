@@ -9,7 +9,7 @@ from typing import NamedTuple
 from partitioners.errors import DataError
 from partitioners.storage.base import Entry, Location, in_parallel
 from partitioners.storage.hdfs_features import open_files
-from partitioners.storage.local import is_local, resolved
+from partitioners.storage.local import DANGLING, is_local, resolved
 from partitioners.storage.names import SIDE_FILE, is_hidden, is_partition, some_of
 from partitioners.storage.tables import Table, folders_above, table_at, table_by_probing
 
@@ -80,12 +80,14 @@ class Search:
         roots = [entry] if entry else []
         self.fixed_folder = (fixed.path if entry and entry.is_folder else fixed.parent.path).rstrip("/")
         for pattern in reversed(patterns):
+            if dangling := next((root for root in roots if root.oddity == DANGLING), None):
+                raise _odd_input(self._at(dangling.path), DANGLING)
             folders = [self._at(root.path) for root in roots if root.is_folder]
             roots = []
             for folder, children in zip(folders, mapped(fixed, Location.children, folders), strict=True):
                 matches = [child for child in children if child.name == pattern or _matches(child.name, pattern)]
                 if matches:
-                    self._refuse(table_at(folder, children) if pattern is patterns[0] else None)
+                    self._refuse(table_at(folder, children))
                 roots += [child for child in matches if child.name == pattern or self._is_visible(child)]
         return roots
 
@@ -159,7 +161,7 @@ class Search:
 
 
 def _odd_input(location: Location, what: str) -> DataError:
-    if what.startswith("a link"):
+    if what == DANGLING:
         return DataError(f"{location} is {what}, so data may be missing. Mend the link, or remove it.")
     return DataError(
         f"{location} is {what}, and a job reads its input more than once. Save it to a file, and name that."

@@ -61,7 +61,7 @@
       <dependencies>
         <dependency>
           <groupId>org.apache.hadoop</groupId><artifactId>hadoop-kms</artifactId>
-          <version>3.4.2</version>
+          <version>3.4.3</version>
         </dependency>
       </dependencies>
     </profile>

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -23,6 +24,7 @@ def spawn(command: Sequence[str], env: Mapping[str, str], log: Path, pid_file: P
             start_new_session=True,
         )
     pid_file.write_text(str(process.pid))
+    threading.Thread(target=process.wait, daemon=True).start()  # or Python warns of a child that nobody waits for
 
 
 def living_pid(pid_file: Path, home: Path) -> int | None:

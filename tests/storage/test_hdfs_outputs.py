@@ -9,8 +9,9 @@ from partitioners.storage.listing import list_files
 from partitioners.storage.publish import Target, check_output, publishing
 from partitioners.storage.remote import Login
 from partitioners.storage.schemes import locate
+from partitioners.units import MIB
 from scripts.devcluster.layout import Layout
-from tests.cluster.fixtures import running_cluster
+from tests.cluster.fixtures import running_cluster, wait_for
 
 pytestmark = pytest.mark.cluster
 
@@ -151,6 +152,19 @@ def test_a_file_that_is_open_for_writing_is_refused(cluster, folder, hadoop, sou
     assert sum(file.size for file in list_files(folder)) == 12
 
 
+def test_parity_is_not_taken_for_an_open_block(folder, hadoop):
+    hadoop.system.enableErasureCodingPolicy("XOR-2-1-1024k")
+    hadoop.setErasureCodingPolicy(folder, "XOR-2-1-1024k")
+    for nbytes in (10, MIB, 3 * MIB + 5):
+        stream = hadoop.create(folder / str(nbytes), True, 4096, 1, MIB)
+        stream.write(bytes(nbytes))
+        if nbytes > MIB:
+            with pytest.raises(DataError, match=f"{nbytes} is still open"):
+                wait_for(lambda: not list_files(folder), 10)
+        stream.close()
+    assert len(list_files(folder)) == len(list_files(folder / "*")) == 3
+
+
 def test_small_files_get_past_a_dead_datanode(cluster, hdfs_path, spark):
     folders = [cluster.locate(f"{root}{hdfs_path}/{root[0]}") for root in (cluster.hdfs, cluster.webhdfs)]
     folders.append(locate_for_tasks(spark.sparkContext, f"{cluster.hdfs}{hdfs_path}/no-web"))
@@ -165,13 +179,9 @@ def test_small_files_get_past_a_dead_datanode(cluster, hdfs_path, spark):
 
 
 @pytest.mark.slow
-def test_the_root_of_an_encryption_zone_is_refused_at_the_start(spark, tmp_path):
-    keys = {"hadoop.security.key.provider.path": f"jceks://file{tmp_path}/keys.jceks"}
-    with running_cluster(Layout(yarn=False), keys) as cluster:
+def test_the_root_of_an_encryption_zone_is_refused_at_the_start(spark):
+    with running_cluster(Layout(kms=True, yarn=False)) as cluster:
         cluster.run("hadoop", "key", "create", "key")
-        cluster.kill("nn1")  # it reads the keys as it starts
-        cluster.launch("nn1")
-        cluster.administer("hdfs", "dfsadmin", "-safemode", "wait")
         cluster.locate("/zone").make_folder()
         cluster.administer("hdfs", "crypto", "-createZone", "-keyName", "key", "-path", "/zone")
         zones = [cluster.locate(f"{root}/zone") for root in (cluster.hdfs, cluster.webhdfs)]
@@ -183,8 +193,8 @@ def test_the_root_of_an_encryption_zone_is_refused_at_the_start(spark, tmp_path)
                 [],
             )
         for content in (b"top secret", b"still secret"):
-            overwrite(zones[1] / "out", content)
-        assert (zones[1] / "out/part-r-00000").read_bytes() == b"still secret"
+            overwrite(zones[0] / "out", content)
+        assert (zones[0] / "out/part-r-00000").read_bytes() == b"still secret"
         assert b"secret" not in cluster.locate("/.reserved/raw/zone/out/part-r-00000").read_bytes()
 
 

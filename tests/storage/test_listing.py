@@ -39,8 +39,9 @@ def test_missing_input(folder, pattern):
 
 def test_a_link_to_nothing_is_not_skipped(folder):
     (folder / "c1/z").symlink_to(folder / "gone")
-    with pytest.raises(DataError, match="link to nothing"):
-        list_files(local(folder / "c1"))
+    for source in ("c1", "c1/z", "c1/*/x"):
+        with pytest.raises(DataError, match="link to nothing"):
+            list_files(local(folder / source))
 
 
 @pytest.mark.parametrize("count", [2, 20])

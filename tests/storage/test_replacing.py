@@ -42,6 +42,7 @@ def assert_refused(root, output, message, one_file=False):
         ["part-00000.snappy.parquet", "_data-set.json", "_SUCCESS"],
         ["part-m-00000", ".part-m-00000.crc", "errors-r-00001.bz2", "_logs/history/job", "._SUCCESS.crc"],
         ["part-r-00000/data", "part-r-00000/index"],
+        ["part-r-00000.tfrecord", "part-r-00001.tfrecord", "_SUCCESS"],
         ["_temporary/0/task/part-00000"],
         [SPARK_PART, SPARK_PART.replace("-c000", "_00003.c000"), "_common_metadata", "_committed_123"],
         ["_SUCCESS", f"a=1/b=x/{SPARK_PART}", f"a=2/b=y/{SPARK_PART}"],
