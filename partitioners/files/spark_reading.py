@@ -3,10 +3,12 @@
 Spark packs files into partitions largest first, so a frame's own order is not that of its files.
 """
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from urllib.parse import unquote, urlsplit
 
+import pyarrow as pa
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -14,6 +16,8 @@ from pyspark.sql import types as T
 
 from partitioners.errors import DataError
 from partitioners.files.manifest import Manifest
+from partitioners.formats.partition_folders import folder_fields, folder_values, spark_type_name
+from partitioners.formats.site import Site
 from partitioners.storage.base import Location
 from partitioners.storage.listing import InputFile
 from partitioners.strategies.frames.columns import HELPER, failure
@@ -29,17 +33,11 @@ OFFSET_BITS = 42
 _PATH, _INDEX, _PARSED = f"{HELPER}path", f"{HELPER}file", f"{HELPER}parsed"
 
 
-def read_in_order(spark: SparkSession, source: Location, files: Sequence[InputFile], kind: str) -> DataFrame:
+def read_in_order(spark: SparkSession, files: Sequence[InputFile], kind: str, site: Site) -> DataFrame:
     """The rows of Parquet, ORC or JSON Lines files, with `INPUT_ORDER`. JSON keeps its `LINE` too, if that is whole."""
-    is_nested = any("=" in folder for file in files for folder in file.folders)
-    entry = source.stat()
-    options = {"mergeSchema": "true", "mode": "FAILFAST"}
-    if is_nested and entry and entry.is_folder:
-        options["basePath"] = source.uri
-    elif is_nested:
-        raise DataError(f"{source} matches partition folders, whose values would be lost. Name the folder above them.")
-    if kind != "json" or is_nested:
-        return load(spark, files, kind, options)
+    options, folders = {"mergeSchema": "true", "mode": "FAILFAST"}, folder_fields(files, site)
+    if kind != "json" or folders:
+        return _with_folder_values(load(spark, files, kind, options), files, folders)
     schema = spark.read.options(**options).json(_paths(files)).schema
     lines = load(spark, files, "text", {}).withColumnRenamed("value", LINE).where(F.col(LINE).rlike(r"\S"))
     # Inferring the schema has refused any line that is no JSON. Only the fields that are used get parsed again.
@@ -88,6 +86,15 @@ def route_by_file(frame: DataFrame, files: int) -> Routed:
 def escaped(location: Location) -> str:
     """Spark's reader takes every path for a glob."""
     return re.sub(r"([][{}*?\\])", r"\\\1", location.uri)
+
+
+def _with_folder_values(frame: DataFrame, files: Sequence[InputFile], fields: Sequence[pa.Field]) -> DataFrame:
+    """By each row's file. Spark's own reading of the folders would make 7 of 007, and lose them under a glob."""
+    file_number, columns = F.expr(f"INT(shiftright({SPLIT}, {OFFSET_BITS})) + 1"), {}
+    for field, texts in zip(fields, zip(*(folder_values(file).values() for file in files), strict=True), strict=True):
+        values = F.from_json(F.lit(json.dumps(texts)), "array<string>")
+        columns[field.name] = F.element_at(values, file_number).cast(spark_type_name(field.type))
+    return frame.withColumns(columns) if columns else frame
 
 
 def _paths(files: Sequence[InputFile]) -> list[str]:

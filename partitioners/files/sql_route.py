@@ -47,13 +47,13 @@ def read_frame(runner: SparkRunner, source: Source) -> DataFrame:
         if source.description.decimal_mark or source.description.date_format or source.description.null_values:
             raise UsageError("Spark SQL reads only plain numbers and ISO dates. Leave out the options for others.")
         try:
-            frame = runner.watch("read", lambda: read_in_order(runner.spark, source.roots[0], source.files, "json"))
+            frame = runner.watch("read", lambda: read_in_order(runner.spark, source.files, "json", runner.site))
         except PartitionersError:
             key_checks.refuse_bad_json(runner, source.files, ())
             raise
     else:
         key_checks.check_key_types(source.files, keys, source.kind)
-        frame = runner.watch("read", lambda: read_in_order(runner.spark, source.roots[0], source.files, source.kind))
+        frame = runner.watch("read", lambda: read_in_order(runner.spark, source.files, source.kind, runner.site))
     if keys:
         resolve(frame.drop(LINE, *INPUT_ORDER), keys, ordered=True)  # so that an error lists only the user's columns
     if source.kind == "json":

@@ -14,6 +14,7 @@ from partitioners.files.layout import Moved
 from partitioners.files.manifest import READ_OPTIONS
 from partitioners.files.result import Result
 from partitioners.files.spark_reading import LINE, OFFSET_BITS, SPLIT, load
+from partitioners.spark.hadoop import fresh_reads
 from partitioners.storage.base import Location
 from partitioners.storage.listing import InputFile
 from partitioners.storage.publish import Stage
@@ -32,7 +33,13 @@ def write_parts(
 
     def written(some: DataFrame, name: str) -> dict[int, Location]:
         rows, writer_kind = (some.select(LINE), "text") if has_lines else (some, kind)
-        rows.write.save((folder / name).uri, writer_kind, **settings, maxRecordsPerFile="0")
+        rows.write.save(
+            (folder / name).uri,
+            writer_kind,
+            **settings,
+            **fresh_reads(frame.sparkSession.sparkContext),
+            maxRecordsPerFile="0",
+        )
         files = [Location(folder.storage, entry.path) for entry in (folder / name).children()]
         parts = {file: _PART.fullmatch(file.name) for file in files if file.name.startswith("part-")}
         found = {int(part["index"]): file for file, part in parts.items() if part}

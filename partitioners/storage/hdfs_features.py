@@ -98,7 +98,9 @@ def open_files(
     inner = [child.path for child in children if child.is_folder]
     if folder and len(files) > 1 + len(inner):
         with suppress(PermissionError, FileNotFoundError):
-            nbytes = storage.usage(folder.path).nbytes - sum(usage.nbytes for usage in in_parallel(storage.usage, inner))
+            nbytes = storage.usage(folder.path).nbytes - sum(
+                usage.nbytes for usage in in_parallel(storage.usage, inner)
+            )
             if not is_overcharged(folder.path, nbytes, children):
                 return []
     return [file for file, verdict in zip(files, in_parallel(is_open, files), strict=True) if verdict]

@@ -80,6 +80,12 @@ def replaceable(target: Target, one_file: bool) -> OldOutput | None:
 
 
 def _check_folder(output: Location, children: Sequence[Entry]) -> None:
+    _refuse_snapshots(output, [output])
+    if isinstance(output.storage, Hdfs) and any(child.name == ".Trash" for child in children):
+        raise StorageError(
+            f"The output {output} has a .Trash of its own, as the root of an encryption zone has, and is never "
+            "replaced. Name a folder inside it."
+        )
     is_finished = any(child.name == SUCCESS for child in children)
     foreign: list[str] = []
     level = [(output, children)]
@@ -103,7 +109,6 @@ def _check_folder(output: Location, children: Sequence[Entry]) -> None:
             f"The output {output} already exists, and holds {some_of(sorted(foreign))}, which is not a job's output "
             "and is never replaced. Name another output, or move that away."
         )
-    _refuse_snapshots(output, [output])
     if children and not is_finished and is_partition(output.name):
         raise _table_refusal(f"{output} is a partition of a table, and not the whole output of a job")
     is_in_warehouse = output.parent.name == "spark-warehouse" or output.parent.name.endswith(".db")

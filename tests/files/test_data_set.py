@@ -5,6 +5,7 @@ from pyspark.sql import functions as F
 
 import partitioners as P
 from partitioners.files.spark_reading import INPUT_ORDER, read_in_order, with_input_order
+from partitioners.formats.site import Site
 from partitioners.storage.listing import list_files
 from partitioners.strategies.frames.plans import Order, read_plan
 from tests.strategies.support import layout, rows_of
@@ -54,7 +55,7 @@ def test_files_are_read_in_input_order_across_splits(spark, tmp_path):
         (tmp_path / name).write_text("".join(f'{{"id": {id}}}\n' for id in ids))
     spark.conf.set("spark.sql.files.maxPartitionBytes", "1500")
     try:
-        frame = read_in_order(spark, local(tmp_path), list_files(local(tmp_path)), "json")
+        frame = read_in_order(spark, list_files(local(tmp_path)), "json", Site())
         assert read_plan(frame).order is Order.REPEATABLE
         assert rows_of(frame.select("id")) != rows_of(frame.orderBy(*INPUT_ORDER).select("id")) == list(range(400))
     finally:

@@ -185,6 +185,9 @@ def test_the_root_of_an_encryption_zone_is_refused_at_the_start(spark):
         cluster.locate("/zone").make_folder()
         cluster.administer("hdfs", "crypto", "-createZone", "-keyName", "key", "-path", "/zone")
         zones = [cluster.locate(f"{root}/zone") for root in (cluster.hdfs, cluster.webhdfs)]
+        with pytest.raises(StorageError, match="root of an encryption zone"):
+            check_output(Target(zones[0], overwrite=True))
+        (zones[0] / ".Trash").delete()
         for zone in [*zones, JvmStorage.locate(spark.sparkContext, f"{cluster.hdfs}/zone")]:
             with pytest.raises(StorageError, match="root of an encryption zone"):
                 check_output(Target(zone, overwrite=True))
