@@ -68,7 +68,8 @@ def move_with_sql(frame: DataFrame, source: Source, layout: Layout, stage: Stage
     kind, codec = layout.output_format or source.written_kind, source.description.compression
     if kind != source.written_kind and (source.roots or kind != "orc"):
         raise UsageError(
-            f"Only Spark SQL can sort these rows, and its writer of {kind} could change values. Leave out --output-format."
+            f"Only Spark SQL can sort these rows, and its writer of {kind} could change values. "
+            "Leave out --output-format."
         )
     options = {"compression": CODECS.get(codec, codec) if kind == "orc" else codec} if codec else {}
     # A frame may give other rows each time, so only those that reach the writer can be counted.

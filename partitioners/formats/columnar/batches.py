@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from itertools import pairwise
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +28,7 @@ class BatchFormat(ArrowFormat):
     write_nbytes = 32 * MIB
     samples_cheaply = True
 
-    def __init__(self, schema: pa.Schema, keys: Sequence[Key], name: object, is_uneven: bool) -> None:
+    def __init__(self, schema: pa.Schema, keys: Sequence[Key], name: Any, is_uneven: bool) -> None:
         found = [find_key(schema, key, name) for key in keys]
         self._schema, self._is_uneven = schema, is_uneven
         self.key_paths = [path for path, _ in found]

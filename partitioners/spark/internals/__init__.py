@@ -104,4 +104,5 @@ def arrow_schema(schema: Any) -> Any:
     from pyspark.sql.pandas.types import to_arrow_schema
 
     # Spark 4.1 needs no zone, and takes none.
-    return to_arrow_schema(schema, **({} if pyspark.__version__.startswith("4.1.") else {"timezone": "UTC"}))
+    zone: dict[str, Any] = {} if pyspark.__version__.startswith("4.1.") else {"timezone": "UTC"}
+    return to_arrow_schema(schema, **zone)
