@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import NamedTuple
 
 from partitioners.errors import DataError
@@ -94,13 +95,12 @@ class Search:
     def _walk(self, roots: Sequence[Entry]) -> None:
         self._probe_above(roots)
         self._check_files(None, [root for root in roots if not root.is_folder], ())
-        folders = []
+        folders, real = [], cache(lambda path: resolved(self._at(path)).path.rstrip("/"))
         for root in roots:
-            real_path = resolved(self._at(root.path)).path
             if root.is_folder:
-                folders.append(_Folder(root.path, real_path, (real_path,)))
+                folders.append(_Folder(root.path, real(root.path), (real(root.path),)))
             else:
-                self.files.append((root, posixpath.join(resolved(self._at(root.path).parent).path, root.name)))
+                self.files.append((root, f"{real(posixpath.dirname(root.path))}/{root.name}"))
         while folders:
             folders = [inner for some in mapped(self.source, self._visit, folders) for inner in some]
         self.skipped.sort(key=lambda location: location.path)
@@ -118,7 +118,7 @@ class Search:
 
     def _below(self, folder: _Folder, child: Entry) -> _Folder:
         location = self._at(child.path)
-        real_path = resolved(location).path if child.is_link else posixpath.join(folder.real_paths[-1], child.name)
+        real_path = resolved(location).path if child.is_link else f"{folder.real_paths[-1]}/{child.name}"
         if any(f"{path}/".startswith(real_path.rstrip("/") + "/") for path in folder.real_paths):
             raise DataError(
                 f"{location} links back to {real_path}, so the input has no end. Remove the link, or name the files "
