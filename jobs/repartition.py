@@ -30,6 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--pool", help="count only that pool's nodes, by default in $APT_CONFIG_FILE")
     parser.add_argument("--range-map", metavar="MAP", help="boundaries from `tera sample --key`, in place of a sample")
     parser.add_argument("--db2-map", metavar="FILE", help="the table's distribution map, as db2gpmap writes it")
+    parser.add_argument("--bucketed", action="store_true", help="write a hash as Spark's buckets, sorted by its keys")
+    parser.add_argument("--table", metavar="NAME", help="also enter those buckets in Spark's catalog")
     file_options.add_compression(parser)
     options.add_report(parser)
     file_options.add_description(parser)
@@ -44,6 +46,12 @@ def check(args: argparse.Namespace) -> None:
 
 
 def run(args: argparse.Namespace, runner: Runner) -> Outcome:
+    spark = getattr(runner, "spark", None)
+    if args.table and spark and spark.conf.get("spark.sql.catalogImplementation") == "in-memory":
+        raise UsageError(
+            "This Spark's catalog ends with the job. Add --conf spark.sql.catalogImplementation=hive, "
+            "or use --bucketed here and P.register_buckets in the program that reads the table."
+        )
     result = P.repartition_files(args.input, args.output, **options.keywords(args, runner))
     lines = [f"Wrote {result.output} by {result.strategy} in {result.seconds:.1f} s.", *summaries.left_out(result)]
     return Outcome(result.as_dict(), f"{' '.join(lines)}\n{result.balance}")

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from partitioners.errors import PartitionersError as PartitionersError
     from partitioners.errors import StorageError as StorageError
     from partitioners.errors import UsageError as UsageError
+    from partitioners.files.buckets import register_buckets as register_buckets
     from partitioners.files.data_set import read_data_set as read_data_set
     from partitioners.files.data_set import write_data_set as write_data_set
     from partitioners.files.repartition import repartition_files as repartition_files
@@ -64,6 +65,7 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that `tera --help` and parsing a DAG import neither NumPy nor Spark.
 _EXPORTS = {
+    "files.buckets": ["register_buckets"],
     "files.data_set": ["read_data_set", "write_data_set"],
     "files.sort": ["sort_files", "write_sorted"],
     "files.repartition": ["repartition_files"],

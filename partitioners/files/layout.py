@@ -45,6 +45,7 @@ class Layout:
     seed: int = 0
     split_nbytes: int | None = None  # None lets the planner choose
     counts_keys: bool = False  # find the heaviest keys even where that costs a pass
+    rename: Callable[[str, int], str] | None = None  # gives a part another name, from its usual one and its index
     side_files: Callable[[Moved], Mapping[str, bytes]] = lambda _: {}
 
     def __post_init__(self) -> None:

@@ -38,6 +38,7 @@ class Manifest:
     options: Mapping[str, str] = field(default_factory=dict)  # of Spark's reader
     strategy: str | None = None
     contents: Sequence[Content] = ()
+    is_bucketed: bool = False  # sorted by the keys of its hash, and named as Spark names buckets
 
     @property
     def rows(self) -> int:
@@ -90,11 +91,11 @@ class Manifest:
         return cls(formats.pop() if len(formats) == 1 else "mixed", contents=contents) if contents else None
 
 
-def data_set_manifest(strategy: str | None, moved: Moved) -> dict[str, bytes]:
+def data_set_manifest(strategy: str | None, moved: Moved, is_bucketed: bool = False) -> dict[str, bytes]:
     kind, schema, options = str(moved.result.format).replace("tsv", "csv"), moved.schema, moved.read_options
     if spark_reading := getattr(moved.form, "spark_reading", None):
         names, options = spark_reading()
         fields = [{"name": name, "type": "string", "nullable": True, "metadata": {}} for name in names or ()]
         schema = {"type": "struct", "fields": fields} if names else schema
     files = list(zip(moved.names, moved.result.partition_bytes or (), strict=True))
-    return Manifest(kind, files, schema, options, strategy).as_side_file()
+    return Manifest(kind, files, schema, options, strategy, is_bucketed=is_bucketed).as_side_file()

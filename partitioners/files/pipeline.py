@@ -29,6 +29,11 @@ def run(source: Source, layout: Layout, committer: Committer, job: Job) -> Resul
 
             moved = move_spark_rows(source, layout, stage, job, runner)
         _check_nothing_lost(moved, layout)
+        if layout.rename:
+            names = [layout.rename(part, index) for index, part in enumerate(moved.names)]
+            for old, new in zip(moved.names, names, strict=True):
+                (stage.output / old).rename(stage.output / new)
+            moved = replace(moved, names=names)
         for side, content in layout.side_files(moved).items():
             (stage.output / side).write_bytes(content)
     return replace(moved.result, output=str(committer.target.location), skipped_files=source.skipped_files)

@@ -8,6 +8,7 @@ from partitioners.datastage.auto import Auto
 from partitioners.datastage.config_file import partitions_from_config
 from partitioners.datastage.strategy_text import StrategyText
 from partitioners.errors import UsageError
+from partitioners.files import buckets
 from partitioners.files.committer import Committer
 from partitioners.files.job import Job, PathLike, Paths
 from partitioners.files.layout import Layout
@@ -42,12 +43,15 @@ def repartition_files(
     pool: str | None = None,
     compression: str | None = None,
     report: PathLike | None = None,
+    bucketed: bool = False,
+    table: str | None = None,
     **options: Unpack[FileOptions],
 ) -> Result:
     """Does what `tera repartition` does, now, on the active SparkSession. File i holds partition i, in input order.
 
     `by` is a strategy, or its text form such as `"hash(zip)"`, which the count and the maps complete. Each input file
-    counts as one partition of the source.
+    counts as one partition of the source. `bucketed` writes a hash as Spark's buckets, each sorted by the keys, and
+    `table` also enters them in the catalog under that name.
     """
     job = Job("repartition", options, DESCRIBING)
     job.report_to(report)
@@ -55,13 +59,22 @@ def repartition_files(
     if isinstance(by, Strategy) and (is_configured or (partitions, range_map, db2_map) != (None, None, None)):
         raise UsageError("A strategy has its own count and map. Leave those options out, or give its text form.")
     text = check_count(by if isinstance(by, str) else str(by), partitions, is_configured)
+    if bucketed := bucketed or table is not None:
+        buckets.check_bucketing(text.name, text.keys)
+    if table is not None:
+        spark = job.leave_to_spark(NeedsSpark("a table goes in Spark's catalog"), silently=True).spark
+        buckets.check_table(spark, table, job.locate(output), options.get("overwrite", False))
     range_map, inputs = read_range_map(job, range_map)
     inputs += [job.locate(path) for path in (db2_map, config_file) if path]
     keys = (Key.parse(text.settings["index"]),) if "index" in text.settings else text.keys
-    description = describe(keys or (range_map.keys if range_map else ()), options, compression=compression, sorts=False)
+    description = describe(
+        keys or (range_map.keys if range_map else ()), options, compression=compression, sorts=bucketed
+    )
     source = Source.named(job, input, description)
     if source.kind not in KINDS:
         raise UsageError(f"Files of the format {source.kind} cannot be repartitioned. Use one of: {', '.join(KINDS)}.")
+    if bucketed and source.kind not in ("parquet", "orc"):
+        raise UsageError(f"A bucketed table is made from Parquet or ORC, not {source.kind}. Convert the input first.")
     if isinstance(by, str):
         if is_configured:
             partitions = partitions_from_config(config_file, pool or "")
@@ -69,8 +82,13 @@ def repartition_files(
             partitions = max(job.runner.resources.slots, source.nbytes // _PARTITION_NBYTES)
         by = text.build(partitions, range_map, DistributionMap.from_file(db2_map) if db2_map else None)
     layout = replace(_layout(by, len(source.files), job), side_files=partial(data_set_manifest, str(by)))
+    if bucketed:
+        manifest = partial(data_set_manifest, str(by), is_bucketed=True)
+        layout = replace(layout, sorts=True, rename=buckets.bucket_name, side_files=manifest)
     source = source.with_keys(_keys_to_read(by, source.kind))
     result = run(source, layout, Committer(job.target(output), inputs), job)
+    if table is not None:
+        buckets.register_buckets(spark, output, table, overwrite=True)
     return job.finish(replace(result, strategy=str(by), balance=_balance(result, by)))
 
 

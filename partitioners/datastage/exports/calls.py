@@ -3,9 +3,9 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from typing import Any
 
-import partitioners
 from partitioners.datastage.exports.job import JobLink, Sort
 from partitioners.errors import UsageError
 from partitioners.order.key_spec import Key
@@ -89,7 +89,12 @@ def link_transform(link: JobLink, partitions: int | None, range_map: Any) -> Cal
 
 
 def configured_partitions() -> int | None:
-    return partitioners.partitions_from_config() if os.environ.get("APT_CONFIG_FILE") else None
+    return _public("partitions_from_config")() if os.environ.get("APT_CONFIG_FILE") else None
+
+
+def _public(name: str) -> Any:
+    """As a generated module finds it. Only then is PySpark imported."""
+    return getattr(import_module("partitioners"), name)
 
 
 def _sort(sort: Sort, strategy: Call | None) -> Call:
@@ -109,6 +114,6 @@ def _evaluate(value: Any, variables: dict[Variable, Any]) -> Any:
     if not isinstance(value, Call):
         return variables[value] if isinstance(value, Variable) else value
     named = value.function
-    function = getattr(partitioners, named) if isinstance(named, str) else _evaluate(named, variables)
+    function = _public(named) if isinstance(named, str) else _evaluate(named, variables)
     options = {name: _evaluate(each, variables) for name, each in value.options.items()}
     return function(*(_evaluate(each, variables) for each in value.arguments), **options)
