@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.manual import examples
+
 CHECKOUT = Path(__file__).parents[1]
 SOURCES = {"partitioners": "partitioners", "jobs": "partitioners/jobs"}
 
@@ -110,8 +112,8 @@ def test_help_loads_no_large_library(from_wheel):
 
 
 def test_the_manuals_example_passes_with_no_set_up(from_wheel):
-    [example] = re.findall(r"```python\n(.*?)```", (CHECKOUT / "docs" / "testing.md").read_text(), re.DOTALL)
-    (from_wheel.folder.parent / "test_orders.py").write_text(example)
+    [example] = examples(CHECKOUT / "docs" / "testing.md")
+    (from_wheel.folder.parent / "test_orders.py").write_text(example.text)
     assert "1 passed" in from_wheel.run("python", "-m", "pytest", "test_orders.py")
 
 

@@ -1,15 +1,11 @@
-import doctest
 import json
 import os
-import re
 import subprocess
 
 import pytest
 
 from tests.datastage.exports.builder import Job, load_sales, two_inputs, write
 from tests.support import ROOT
-
-GUIDE = ROOT / "docs" / "datastage-jobs.md"
 
 
 def tera(*words):
@@ -55,14 +51,3 @@ def test_python_prints_the_module_of_one_job(export):
 def test_a_mistake_gets_one_line(export, words, status, message):
     done = tera(export, *(word.format(export=export) for word in words))
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (status, "", 1) and message in done.stderr
-
-
-def test_the_guides_command():
-    words, output = re.search(r"\$ tera datastage (.*)\n([^`]*)```", GUIDE.read_text()).groups()
-    assert tera(*words.split()).stdout == output
-
-
-def test_the_guide(spark, tmp_path, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    result = doctest.testfile(str(GUIDE), module_relative=False, globs={"spark": spark, "folder": tmp_path})
-    assert result.attempted > 10 and not result.failed
