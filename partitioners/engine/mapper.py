@@ -16,6 +16,7 @@ from partitioners.units import MIB
 
 # Skew can send a whole batch to one partition. The JVM holds a block in one array, and a reducer takes it whole.
 _LARGEST_BLOCK_NBYTES = 4 * MIB
+_MOST_PARTS = 128  # that wait to be joined, as one of many columns takes much memory however few its rows
 
 
 class Stretch(NamedTuple):
@@ -70,22 +71,27 @@ class Mapper:
         parts: list[Any] = []
         origin: list[Stretch] = []
         position, nbytes, firsts = float(split.first), 0, [0] * len(split.pieces)
-        for place, batch in read_pieces(self.form, split.pieces, self.plan.batch_nbytes):
+        # Grouping takes arrays with an item for each row, which outweigh rows that are tiny.
+        most_rows, rows = self.plan.run_nbytes // ROW_OVERHEAD_NBYTES, 0
+        for place, batch in read_pieces(self.form, split.pieces, self.plan.batch_nbytes, most_rows):
             tally.skipped += batch.skipped
             if not len(batch.rows):
                 continue
             piece, added = split.first + place, self.form.nbytes(batch.rows)
-            if parts and nbytes + added > self.plan.batch_nbytes:
+            if parts and (nbytes + added > self.plan.batch_nbytes or rows + len(batch.rows) > most_rows):
                 yield self._join(parts), origin
-                origin, nbytes = [], 0
+                origin, nbytes, rows = [], 0, 0
+            if len(parts) == _MOST_PARTS:
+                parts.append(self._join(parts))
             parts.append(batch.rows)
+            rows += len(batch.rows)
             origin.append(Stretch(piece, firsts[place], len(batch.rows), (position, piece + batch.progress)))
             position, nbytes = piece + batch.progress, nbytes + added
             firsts[place] += len(batch.rows)
             del batch
             if 2 * nbytes > self.plan.batch_nbytes:
                 yield self._join(parts), origin
-                origin, nbytes = [], 0
+                origin, nbytes, rows = [], 0, 0
         if parts:
             yield self._join(parts), origin
 

@@ -15,8 +15,10 @@ from pyspark.sql import types as T
 from partitioners.engine.planning import in_shares
 from partitioners.errors import DataError
 from partitioners.files.spark_reading import LINE
-from partitioners.formats.columnar import parquet_footer as footers
-from partitioners.formats.columnar.orc import open_orc
+from partitioners.formats.columnar.conforming import plain_schema
+from partitioners.formats.columnar.orc_file import open_orc
+from partitioners.formats.columnar.parquet_footer import read_footer
+from partitioners.formats.columnar.parquet_schema import describe
 from partitioners.formats.partition_folders import folder_values
 from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.formats.table_schema import check_same_type, find_key
@@ -44,9 +46,7 @@ def check_key_types(files: Sequence[InputFile], keys: Sequence[Key], kind: str) 
 
     def types_in(file: InputFile) -> list[pa.DataType] | None:
         with suppress(NeedsSpark):
-            schema = (
-                _orc_schema(file) if kind == "orc" else footers.spark_schema(footers.read_footer(file).metadata, file)
-            )
+            schema = _orc_schema(file) if kind == "orc" else plain_schema(describe(read_footer(file).head.elements))
             return [find_key(schema, key, file)[1] for key in stored] if len(schema) else None
         return None
 

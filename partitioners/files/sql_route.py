@@ -18,7 +18,7 @@ from partitioners.files.result import Phases
 from partitioners.files.source import Source
 from partitioners.files.spark_reading import INPUT_ORDER, LINE, by_file, read_in_order, route_by_file, with_input_order
 from partitioners.files.sql_writing import count_rows, write_parts
-from partitioners.formats.columnar.orc import CODECS
+from partitioners.formats.columnar.orc_writer import CODECS
 from partitioners.order.key_spec import Key
 from partitioners.order.range_map import RangeMap
 from partitioners.order.sampling import FEWEST_SAMPLE_KEYS

@@ -17,6 +17,7 @@ from partitioners.units import MIB
 
 _HASHED_NBYTES = MIB // 4  # of one column at a time, so that the hash's arrays stay in cache
 _OFFSET_NBYTES = 4
+_MOST_ARRAYS = 50_000  # decoded at once, as each takes hundreds of bytes however short it is
 _SMALL_DICTIONARY_NBYTES = 1024
 
 
@@ -58,8 +59,7 @@ class ArrowFormat(KeyedFormat[pa.RecordBatch]):
         return rows.slice(start, end - start)
 
     def concatenate(self, parts: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
-        filled = [part for part in parts if len(part)] or parts[:1]
-        return filled[0] if len(filled) == 1 else pa.Table.from_batches(filled).combine_chunks().to_batches()[0]
+        return joined(parts)
 
     def encode(self, rows: pa.RecordBatch) -> memoryview:
         if not self._dictionaries:
@@ -77,9 +77,14 @@ class ArrowFormat(KeyedFormat[pa.RecordBatch]):
     def decode(self, data: Bytes, block_sizes: Sequence[int]) -> pa.RecordBatch:
         whole = pa.py_buffer(data)
         blocks = [whole.slice(start, end - start) for start, end in pairwise([0, *accumulate(block_sizes)])]
+        step = max(2, _MOST_ARRAYS // len(self.schema))
+        groups = (blocks[start : start + step] for start in range(0, len(blocks), step))
+        return self.concatenate([self.concatenate(list(map(self._decode_block, group))) for group in groups])
+
+    def _decode_block(self, block: pa.Buffer) -> pa.RecordBatch:
         if self._dictionaries:
-            return self.concatenate([pa.ipc.open_stream(block).read_next_batch() for block in blocks])
-        return self.concatenate([pa.ipc.read_record_batch(block, self.schema) for block in blocks])
+            return pa.ipc.open_stream(block).read_next_batch()
+        return pa.ipc.read_record_batch(block, self.schema)
 
     def checksum(self, rows: pa.RecordBatch) -> int:
         step = max(1, len(rows) * _HASHED_NBYTES * rows.num_columns // max(1, rows.nbytes))
@@ -103,6 +108,17 @@ class ArrowFormat(KeyedFormat[pa.RecordBatch]):
         return [index for index, kind in enumerate(self.schema.types) if pa.types.is_dictionary(kind)]
 
 
+def joined(parts: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
+    filled = [part for part in parts if len(part)] or parts[:1]
+    return filled[0] if len(filled) == 1 else pa.Table.from_batches(filled).combine_chunks().to_batches()[0]
+
+
+def content_nbytes(rows: pa.RecordBatch) -> int:
+    """As `ArrowFormat.nbytes` counts them."""
+    sizes = ((column, fixed_size(column.type)) for column in rows.columns)
+    return sum(_total_size(column) if size is None else size * len(rows) for column, size in sizes)
+
+
 def fixed_size(kind: pa.DataType) -> int | None:
     """The bytes of each value, or None where they vary."""
     if pa.types.is_null(kind):
@@ -119,8 +135,11 @@ def value_sizes(column: pa.Array) -> Indices:
         return np.full(len(column), size)
     if pa.types.is_struct(kind):
         return sum(map(value_sizes, column.flatten()), np.zeros(len(column), np.int64))
+    if pa.types.is_union(kind):
+        sizes = np.stack([value_sizes(column.field(index)) for index in range(kind.num_fields)])
+        return sizes[buffers.tags_of(column), np.arange(len(column))] + 1
     if pa.types.is_dictionary(kind):
-        lengths = np.append(np.diff(buffers.offsets_of(column.dictionary)), 0)  # never empty
+        lengths = np.append(np.diff(buffers.offsets_of(column.dictionary)), np.int32(0))  # never empty
         sizes = lengths.take(buffers.to_numpy(column.indices, np.int32), mode="clip")
     elif buffers.is_bytes(kind):
         sizes = np.diff(buffers.offsets_of(column))

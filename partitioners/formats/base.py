@@ -137,6 +137,10 @@ def closing_writer(writer: Any) -> Iterator[None]:
     writer.close()
 
 
+def sampled_keys(keys: Keys, chosen: Indices) -> Keys:
+    return keys.shortened(_LONGEST_SAMPLED_KEY).take(chosen)
+
+
 def draw_sample(
     keys: Keys, sizes: Indices, count: int, start: float, end: float, random: np.random.Generator
 ) -> Sample:
@@ -153,7 +157,7 @@ def draw_sample(
         chances *= draws / running[-1]
     rows = 1 / chances[chosen]
     return Sample(
-        keys.shortened(_LONGEST_SAMPLED_KEY).take(chosen),
+        sampled_keys(keys, chosen),
         start + (end - start) * (chosen + 0.5) / len(keys),
         rows,
         rows * sizes[chosen],

@@ -74,6 +74,7 @@ class KeyedFormat[Rows](Format[Rows]):
 def _restored(column: pa.Array, kind: pa.DataType) -> pa.Array:
     if not pa.types.is_struct(kind):
         return column.cast(kind, safe=False)
-    # A map holds only the `nearest` double of a number.
-    parts = [column, buffers.from_numpy(np.zeros(len(column)))]
+    # A map holds only the `nearest` double of a number, or microsecond of a time.
+    rest = buffers.from_numpy(np.zeros(len(column))).cast(kind.field(1).type)
+    parts = [column.cast(kind.field(0).type), rest]
     return pa.StructArray.from_arrays(parts, fields=list(kind), mask=column.is_null())

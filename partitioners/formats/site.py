@@ -11,3 +11,7 @@ class Site:
     settings: Mapping[str, str] = field(default_factory=dict)  # those of Spark SQL that the site or the user has set
     is_utc: bool = True  # whether Spark's JVM runs in UTC
     worker_nbytes: int = GIB  # the memory budget of each worker
+
+    def is_on(self, name: str) -> bool:
+        """For a setting that is off by default."""
+        return self.settings.get(name, "").strip().lower() == "true"

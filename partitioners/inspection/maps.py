@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from partitioners.errors import UsageError
-from partitioners.formats.columnar.parquet_footer import MAGIC
+from partitioners.formats.columnar.parquet_schema import MAGIC
 from partitioners.order.key_codec import KeyCodec, as_keys, is_orderable
 from partitioners.order.keys import describe_bytes
 from partitioners.order.range_map import RangeMap

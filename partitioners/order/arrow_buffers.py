@@ -34,6 +34,21 @@ def null_mask(array: pa.Array) -> NDArray[np.bool_]:
     return to_mask(array.is_null())
 
 
+def validity_of(array: pa.Array) -> pa.Buffer | None:
+    """For a new array with the same nulls and no offset."""
+    return array.is_valid().buffers()[1] if array.null_count else None
+
+
+def like(array: pa.Array, values: NDArray[Any], kind: pa.DataType) -> pa.Array:
+    """Other values of a fixed width, with the same nulls."""
+    return pa.Array.from_buffers(kind, len(array), [validity_of(array), pa.py_buffer(np.ascontiguousarray(values))])
+
+
+def tags_of(union: pa.Array) -> Bytes:
+    """Which of its fields each value is in."""
+    return np.frombuffer(union.buffers()[1] or b"", np.uint8)[union.offset : union.offset + len(union)]
+
+
 def value_matrix(array: pa.Array) -> Bytes:
     """The bytes of values of a fixed width, a row each. What a null gives is undefined."""
     width = array.type.bit_width // 8

@@ -1,4 +1,4 @@
-"""A 64-bit hash of every row of a table, which depends on values and not on how Arrow holds them."""
+"""A 64-bit hash of every row of a table, which depends on values and not on their width or how Arrow holds them."""
 
 from collections.abc import Iterable
 
@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from partitioners.order import arrow_buffers as buffers
+from partitioners.order import instants
 from partitioners.order.keys import WORD_NBYTES, Indices, VariableKeys, Words
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -47,6 +48,18 @@ def _hash_values(column: pa.Array) -> Words:
         hashes = _hash_sequences(items, _places(counts), counts)
     elif pa.types.is_boolean(kind):
         hashes = buffers.to_mask(column).astype(np.uint64)
+    elif pa.types.is_union(kind):
+        tags = buffers.tags_of(column)
+        fields = np.stack([_hash_values(column.field(index)) for index in range(kind.num_fields)])
+        hashes = _mix(fields[tags, np.arange(len(column))]) + tags
+    elif kind == instants.INT96 or pa.types.is_timestamp(kind):
+        microseconds, rest = instants.split(column)
+        hashes = _mix(microseconds.view(np.uint64)) + rest.view(np.uint64)
+    elif pa.types.is_signed_integer(kind):
+        hashes = buffers.to_numpy(column, f"<i{kind.bit_width // 8}").astype(np.int64).view(np.uint64)
+    elif pa.types.is_floating(kind):
+        with np.errstate(invalid="ignore"):
+            hashes = buffers.to_numpy(column, f"<f{kind.bit_width // 8}").astype(np.float64).view(np.uint64)
     elif kind.bit_width in (8, 16, 32, 64):
         hashes = buffers.to_numpy(column, f"<u{kind.bit_width // 8}").astype(np.uint64)
     else:

@@ -1,75 +1,95 @@
 """Parquet tables. A piece counts in row groups."""
 
-import io
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass
-from itertools import accumulate
-from typing import BinaryIO, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from partitioners.errors import DataError
-from partitioners.formats.arrow_rows import fixed_size
 from partitioners.formats.base import Piece
-from partitioners.formats.columnar import parquet_footer as footers
-from partitioners.formats.columnar.parquet_writer import plan_output
-from partitioners.formats.columnar.table import PROBED_ROWS, TableFormat, choose_model, completed
+from partitioners.formats.columnar import pandas_entry
+from partitioners.formats.columnar.calendars import check_modern
+from partitioners.formats.columnar.conforming import conform_rows
+from partitioners.formats.columnar.parquet_footer import ARROW_SCHEMA, SMALL_FILE_NBYTES, read_footer
+from partitioners.formats.columnar.parquet_heritage import calendar_of, has_int96, inherit
+from partitioners.formats.columnar.parquet_reader import open_rows
+from partitioners.formats.columnar.parquet_survey import Layout, Surveyed, layout_of, survey_footers
+from partitioners.formats.columnar.parquet_writer import ParquetOutput
+from partitioners.formats.columnar.spark_entry import SPARK_SCHEMA, has_collation
+from partitioners.formats.columnar.table import PROBED_ROWS, WHOLE_FILE, Selection, TableFormat
+from partitioners.formats.columnar.widening import ColumnClash, match_names, merge_schemas
 from partitioners.formats.site import Site
 from partitioners.formats.spark_rules import NeedsSpark
-from partitioners.formats.table_schema import reporting_damage
+from partitioners.formats.table_schema import column_at, leaf_fields
 from partitioners.order import arrow_buffers as buffers
+from partitioners.order.instants import EXACT_KEY
 from partitioners.order.key_spec import Key
 from partitioners.storage.listing import InputFile
 from partitioners.units import MIB
 
-_EVERY_ROW_GROUP = -1
-_TINY_GROUP_ROWS = 1000
-_MOST_STEP_ROWS = 64 * 1024
-# Nothing says where in a row group its large rows are. In one too large to hold, we feel our way in short steps.
-_HOLDABLE_NBYTES = 128 * MIB
-_CAUTIOUS_STEP_ROWS = 1024
-_READ_BUFFERS_NBYTES = 16 * MIB  # for all columns together
-
 
 class ParquetFormat(TableFormat):
-    """With `is_sorted`, the footers that it writes say that the rows are in the keys' order."""
+    """With `is_sorted`, the footers that it writes say that the rows are in the keys' order.
 
-    suffix = ".parquet"
-    write_nbytes = 32 * MIB  # a row group
+    With no `compression`, each column keeps its codec.
+    """
+
+    suffix = ParquetOutput.suffix
+    write_nbytes = ParquetOutput.write_nbytes
 
     def __init__(
         self, files: Sequence[InputFile], keys: Sequence[Key], compression: str | None, is_sorted: bool, site: Site
     ) -> None:
-        model = choose_model(files, footers.shape)
-        metadata = footers.read_footer(model).metadata
-        entries = metadata.metadata or {}
-        super().__init__(files, keys, model, footers.spark_schema(metadata, model), metadata.num_columns)
-        self._spark_json = entries.get(footers.SPARK_SCHEMA)
-        for key, path in zip(keys, self._paths, strict=True):
-            if footers.has_collation(self._spark_json, path):
+        self._binary_as_string, self._doubted = site.is_on("spark.sql.parquet.binaryAsString"), set[str]()
+        found, stored = self._survey(files, site)
+        variants = list({id(each.variant): each.variant for each in found}.values())
+        described = list(
+            {value for variant in variants for name, value in variant.entries if name == pandas_entry.PANDAS}
+        )
+        indices = pandas_entry.index_columns([(e.file, e.rows, e.labels) for e in found], described, stored.names)
+        stored = _with_indices(stored, indices)
+        self._labels = {stored.names.index(index.field_name): index.labels for index in indices}
+        model = max(found, key=lambda each: each.file.size).file
+        main = max(variants, key=lambda variant: variant.nbytes)
+        self._calendar = calendar_of(dict(main.entries), site)
+        self._selections: dict[tuple[Any, ...], Selection] = {}
+        try:
+            super().__init__(files, keys, model, stored, site)
+        except NeedsSpark as reason:
+            if not indices:
+                raise
+            raise DataError(
+                f"{model} keeps pandas' index only in its footer, and Spark, which must sort it as {reason}, would "
+                "lose that. Write it with to_parquet(index=True)."
+            ) from None
+        self._note_widening([layout.schema for layout in dict.fromkeys(variant.layout for variant in variants)])
+        heritage, notes = inherit(self._described, found, main, indices, compression, site)
+        self._notes += notes
+        for key, path in zip(keys, self.key_paths, strict=True):
+            if has_collation(heritage.entries.get(SPARK_SCHEMA), path):
                 raise NeedsSpark(f"the key {key.column} has a collation")
-        footers.check_plain(metadata, model)
-        self._signatures = {footers.signature(metadata)}
-        # Tasks check the other small files. A schema that changed over time shows here, before any work is lost.
-        for file in (files[0], files[-1]):
-            if file.size:
-                self._checked_footer(file)
-        self._first_leaves = [0, *accumulate(map(footers.leaf_count, self._stored.types))]
-        self._chosen: dict[tuple[tuple[int, ...], int], _Chosen] = {}
-        first = self._probe(Piece(model, 0, _EVERY_ROW_GROUP, 0, 0))
-        order = list(zip(keys, self._paths, strict=True)) if is_sorted else []
-        self._output = plan_output(first, self._folders, entries, order, compression or "snappy")
-        self._learn_from_model(metadata)
+        self._shifted = self._find_shifted(found)
+        first = self._probe()
+        self._learn_from_model()
+        order = list(zip(keys, self.key_paths, strict=True)) if is_sorted else []
+        self._output = ParquetOutput(self._described, conform_rows(first, self._schema), order, heritage, site)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_selections": {}}
+
+    def for_other_format(self) -> ParquetFormat:
+        if self._shifted:
+            raise NeedsSpark(f"Spark moves the INT96 timestamps of {self._shifted} to its time zone")
+        return super().for_other_format()
 
     def pieces(self, file: InputFile, nbytes: int) -> list[Piece]:
         if not file.size:  # Spark skips these too
             return []
-        if file.size <= footers.SMALL_FILE_NBYTES and file != self._model:
-            return [Piece(file, 0, _EVERY_ROW_GROUP, round(file.size * self._expansion), 0)]
-        metadata = self._checked_footer(file).metadata
+        if file.size <= SMALL_FILE_NBYTES and file != self._model:
+            return [Piece(file, 0, WHOLE_FILE, round(file.size * self._expansion), 0)]
+        metadata = read_footer(file).metadata
         pieces, start, held, before = [], 0, 0, 0
         sizes = [self._estimate(metadata.row_group(index)) for index in range(metadata.num_row_groups)]
         total = max(1, sum(sizes))
@@ -80,147 +100,124 @@ class ParquetFormat(TableFormat):
                 start, held, before = end, 0, before + held
         return pieces
 
-    def writer(self, stream: BinaryIO) -> AbstractContextManager[Callable[[pa.RecordBatch], object]]:
-        return self._output.writer(self, stream)
+    def _survey(self, files: Sequence[InputFile], site: Site) -> tuple[list[Surveyed], pa.Schema]:
+        """A writer that saw only nulls in a column guessed its type. Such files are sought once types clash."""
+        while True:
+            found = survey_footers(files, self._binary_as_string, self._doubted)
+            examples: dict[Layout, InputFile] = {}
+            for each in found:
+                examples.setdefault(each.variant.layout, each.file)
+            try:
+                schemas = [(file, layout.schema) for layout, file in examples.items()]
+                return found, merge_schemas(schemas, site.is_on("spark.sql.caseSensitive"))
+            except ColumnClash as clash:
+                if clash.column.lower() in self._doubted:
+                    raise DataError(str(clash)) from None
+                self._doubted.add(clash.column.lower())
+
+    def _find_shifted(self, found: Sequence[Surveyed]) -> InputFile | None:
+        """A file whose INT96 Spark reads as clock times. A copy means the same only if all times are of that kind."""
+        if not self._site.is_on("spark.sql.parquet.int96TimestampConversion"):
+            return None
+        layouts = {(each.variant.layout, each.variant.is_from_java): each.file for each in found}
+        timed = [(file, is_from_java) for (layout, is_from_java), file in layouts.items() if has_int96(layout.schema)]
+        shifted = next((file for file, is_from_java in timed if not is_from_java), None)
+        is_mixed = any(is_from_java for _, is_from_java in timed) or any(
+            pa.types.is_timestamp(leaf.type) for layout, _ in layouts for leaf in leaf_fields(layout.schema)
+        )
+        if shifted and (is_mixed or EXACT_KEY in self._codec.types):
+            raise NeedsSpark(f"Spark moves the INT96 timestamps of {shifted} to its time zone")
+        return shifted
 
     def _has_large_rows(self, piece: Piece) -> bool:
-        groups = self._row_groups(piece, self._checked_footer(piece.file).metadata)
+        metadata = read_footer(piece.file, with_content=True).metadata
+        groups = map(metadata.row_group, _row_groups(piece, metadata))
         return any(group.total_byte_size > 1.3 * self._row_nbytes * group.num_rows + 64 * 1024 for group in groups)
 
-    def _learn_from_model(self, metadata: pq.FileMetaData) -> None:
+    def _learn_from_model(self) -> None:
         """Finds how much files grow when read, and the strings with so few values that they travel as dictionaries."""
-        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+        footer = read_footer(self._model, with_content=True)
+        groups = [footer.metadata.row_group(index) for index in range(footer.metadata.num_row_groups)]
         self._expansion = max(1.0, sum(map(self._estimate, groups)) / self._model.size)
         largest = max(groups, key=lambda group: group.num_rows, default=None)
         if largest is None or largest.num_rows < PROBED_ROWS:
             return
-        for index, field in enumerate(self._stored):
-            is_key = any(path[0] == index for path in self._paths)
-            if buffers.is_bytes(field.type) and not is_key and self._has_few_values(largest, index):
-                self._schema = self._schema.set(index, field.with_type(pa.dictionary(pa.int32(), field.type)))
-        self._chosen.clear()
-
-    def _has_few_values(self, group: pq.RowGroupMetaData, column: int) -> bool:
-        """About a thousand at most, as then each takes 10 bits."""
-        return group.column(self._first_leaves[column]).total_uncompressed_size < 1.3 * group.num_rows
+        layout = layout_of(footer, None, self._binary_as_string, ())
+        fields, keyed = list(self._schema), {path[0] for path in self.key_paths}
+        for column, place in enumerate(match_names(self._schema.names[: self._stored_count], layout.schema.names)):
+            if place is None or column in keyed or not buffers.is_bytes(fields[column].type):
+                continue
+            if _has_few_values(largest, layout.leaves[place][0]):
+                fields[column] = fields[column].with_type(pa.dictionary(pa.int32(), fields[column].type))
+        self._schema = pa.schema(fields)
+        self._selections.clear()
 
     def _estimate(self, group: pq.RowGroupMetaData) -> int:
         return max(group.total_byte_size, group.num_rows * self._row_nbytes)
 
-    def _checked_footer(self, file: InputFile) -> footers.Footer:
-        footer = footers.read_footer(file)
-        signature = footers.signature(footer.metadata)
-        if signature not in self._signatures:
-            stored = footers.spark_schema(footer.metadata, file)
-            own = (footer.metadata.metadata or {}).get(footers.SPARK_SCHEMA)
-            self._check_alike(file, stored, footers.describes_start_of(own, self._spark_json))
-            footers.check_plain(footer.metadata, file)
-            self._signatures.add(signature)
-        return footer
-
-    def _row_groups(self, piece: Piece, metadata: pq.FileMetaData) -> list[pq.RowGroupMetaData]:
-        end = metadata.num_row_groups if piece.end == _EVERY_ROW_GROUP else piece.end
-        return [metadata.row_group(index) for index in range(piece.start, end)]
-
-    def _read(self, piece: Piece, columns: Sequence[int], nbytes: int) -> Iterator[tuple[pa.RecordBatch, float, float]]:
-        footer = self._checked_footer(piece.file)
-        groups = self._row_groups(piece, footer.metadata)
-        place = _Place(piece, list(accumulate(group.num_rows for group in groups)))
-        total = place.ends[-1] if groups else 0
-        if not total:
+    def _read(
+        self, piece: Piece, columns: Sequence[int], nbytes: int, most_rows: int | None = None
+    ) -> Iterator[tuple[pa.RecordBatch, float, float]]:
+        file, footer = piece.file, read_footer(piece.file, with_content=True)
+        numbers = _row_groups(piece, footer.metadata)
+        groups = [footer.metadata.row_group(number) for number in numbers]
+        if not (total := sum(group.num_rows for group in groups)):
             return
-        present = bisect_left(self._first_leaves, footer.metadata.num_columns)
-        schema, leaves, varying, fixed_nbytes, _ = chosen = self._choose(tuple(columns), present)
-        constants = self._constants(piece.file, present, columns)
-        largest = max(group.total_byte_size for group in groups) if varying else 0
-        most_rows = _CAUTIOUS_STEP_ROWS if largest > _HOLDABLE_NBYTES else _MOST_STEP_ROWS
-        # At worst, every row repeats one value that takes the whole row group.
-        step = min(most_rows, max(64, _HOLDABLE_NBYTES // max(1, largest)), nbytes // self._row_nbytes + 1)
-        with ExitStack() as stack, reporting_damage(place):
-            reader = self._open(piece.file, footer, groups, chosen.dictionaries, stack)
-            numbers = range(piece.start, piece.start + len(groups))
-            for rows in reader.iter_batches(place.next_step(step), numbers, column_indices=leaves, use_threads=False):
-                count, rows = len(rows), completed(rows, constants, schema)
-                place.row += count
-                if place.row < total:
-                    held = fixed_nbytes * count + sum(rows.column(index).get_total_buffer_size() for index in varying)
-                    step = max(1, min(most_rows, 8 * step, 3 * nbytes * count // max(1, 4 * held)))
-                    reader.set_batch_size(place.next_step(step))
-                yield rows, (place.row - count) / total, min(1, place.row / total)
-        if place.row != total:
-            raise DataError(f"{place} is damaged: it ends before its last row. Restore the file.")
-
-    def _choose(self, columns: tuple[int, ...], present: int) -> _Chosen:
-        """Worked out once, as it would cost a small file more than its reading does."""
-        if (columns, present) not in self._chosen:
-            schema = pa.schema([self._schema.field(column) for column in columns])
-            stored = [column for column in columns if column < present]
-            self._chosen[columns, present] = _Chosen(
-                schema,
-                [leaf for column in stored for leaf in range(*self._first_leaves[column : column + 2])],
-                [index for index, kind in enumerate(schema.types) if fixed_size(kind) is None],
-                sum(fixed_size(kind) or 0 for kind in schema.types),
-                [column for column in stored if pa.types.is_dictionary(self._schema.field(column).type)],
-            )
-        return self._chosen[columns, present]
-
-    def _open(
-        self,
-        file: InputFile,
-        footer: footers.Footer,
-        groups: Sequence[pq.RowGroupMetaData],
-        dictionaries: Sequence[int],
-        stack: ExitStack,
-    ) -> pq.ParquetReader:
-        if footer.content is None:
-            # The buffer makes one request of many tiny row groups.
-            source = pa.PythonFile(stack.enter_context(io.BufferedReader(file.location.open(), 128 * 1024)), mode="r")  # type: ignore[type-var]
-        else:
-            source = pa.BufferReader(footer.content)
+        entries = footer.entries()
+        layout = layout_of(footer, entries.get(ARROW_SCHEMA), self._binary_as_string, self._doubted)
+        known_as = layout, columns if isinstance(columns, range) else tuple(columns)
+        if known_as not in self._selections:  # it would cost a small file more than its reading does
+            self._selections[known_as] = self._select(layout.schema, columns)
+        selection = self._selections[known_as]
+        leaves = [layout.leaves[place] for place in selection.present]
         # Arrow's dictionary for a row group grows with its values, however short the steps are.
         large = [group for group in groups if group.total_byte_size > MIB]
-        small = [column for column in dictionaries if all(self._has_few_values(group, column) for group in large)]
-        reader = pq.ParquetReader()
-        reader.open(
-            source,
-            metadata=footer.metadata,
-            read_dictionary=[self._first_leaves[column] for column in small],
-            buffer_size=max(64 * 1024, _READ_BUFFERS_NBYTES // footer.metadata.num_columns) if large else 0,
-            pre_buffer=False,
-            coerce_int96_timestamp_unit="us",
-            page_checksum_verification=True,
-        )
-        return reader
+        coded = (leaves[source][0] for source in selection.coded)
+        dictionaries = {leaf for leaf in coded if all(_has_few_values(group, leaf) for group in large)}
+        calendar = calendar_of(entries, self._site)
+        is_foreign = calendar != (None if self._is_for_other_format else self._calendar)
+        labels = {column: own[file.location.path] for column, own in self._labels.items() if file.location.path in own}
+        skipped = sum(footer.metadata.row_group(number).num_rows for number in range(piece.start)) if labels else 0
+        done = 0
+
+        def completed(rows: pa.RecordBatch) -> tuple[pa.RecordBatch, float, float]:
+            nonlocal done
+            start, done = done, done + len(rows)
+            made = {column: _as_array(own[skipped + start : skipped + done]) for column, own in labels.items()}
+            rows = self._completed(rows, selection, file, made)
+            if is_foreign or calendar:
+                # Hashes and range maps take a key for what Spark reads.
+                paths = [(columns.index(path[0]), *path[1:]) for path in self.key_paths]
+                check_modern(rows.columns if is_foreign else (column_at(rows, path) for path in paths), file)
+            return rows, start / total, min(1, done / total)
+
+        with open_rows(file, footer, self._site.worker_nbytes) as reader:
+            step = nbytes // self._row_nbytes + 1
+            yield from map(completed, reader.read(numbers, leaves, dictionaries, nbytes, step, most_rows))
 
 
-class _Chosen(NamedTuple):
-    """Some of the columns."""
-
-    schema: pa.Schema
-    leaves: list[int]
-    varying: list[int]  # by their places among the chosen
-    fixed_nbytes: int  # of the others, in each row
-    dictionaries: list[int]  # by their places in the file
+def _row_groups(piece: Piece, metadata: pq.FileMetaData) -> range:
+    return range(piece.start, metadata.num_row_groups if piece.end == WHOLE_FILE else piece.end)
 
 
-@dataclass
-class _Place:
-    """Where reading has got to, for messages."""
+def _has_few_values(group: pq.RowGroupMetaData, leaf: int) -> bool:
+    """About a thousand at most, as then each takes 10 bits."""
+    return group.column(leaf).total_uncompressed_size < 1.3 * group.num_rows
 
-    piece: Piece
-    ends: list[int]  # of the piece's row groups, in rows
-    row: int = 0
-    step: int = 1
 
-    def next_step(self, rows: int) -> int:
-        """Stops at the end of a row group, unless they are tiny."""
-        group = bisect_right(self.ends, self.row)
-        is_tiny = self.ends[group] - (self.ends[group - 1] if group else 0) < _TINY_GROUP_ROWS
-        self.step = rows if is_tiny else min(rows, self.ends[group] - self.row)
-        return self.step
+def _with_indices(stored: pa.Schema, indices: Sequence[pandas_entry.IndexColumn]) -> pa.Schema:
+    for index in indices:
+        if index.field_name not in stored.names:
+            stored = stored.append(pa.field(index.field_name, pa.int64()))
+            continue
+        place, own = stored.names.index(index.field_name), pa.schema([(index.field_name, pa.int64())])
+        pair = [
+            ("the files that store pandas' index", pa.schema([stored.field(place)])),
+            (next(iter(index.labels)), own),
+        ]
+        stored = stored.set(place, merge_schemas(pair, is_case_sensitive=True).field(0))
+    return stored
 
-    def __str__(self) -> str:
-        rows = (min(row, self.ends[-1] - 1) for row in (self.row, self.row + self.step - 1))
-        first, last = (self.piece.start + bisect_right(self.ends, row) for row in rows)
-        groups = f"Row group {first}" if first == last else f"One of the row groups {first} to {last}"
-        return f"{groups} of {self.piece.file}"
+
+def _as_array(labels: range) -> pa.Array:
+    return buffers.from_numpy(labels.start + labels.step * np.arange(len(labels), dtype=np.int64))

@@ -1,44 +1,107 @@
-"""A Parquet file's footer, and the columns that Spark sees in it."""
+"""A Parquet file's footer, and the columns that it describes."""
 
-import json
-from collections.abc import Sequence
+import base64
+import mmap
+import re
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from partitioners.errors import DataError
+from partitioners.errors import DAMAGE, DataError
+from partitioners.formats.columnar import parquet_schema as schemas
+from partitioners.formats.columnar.parquet_schema import MAGIC
+from partitioners.formats.columnar.thrift import Struct, value_of
 from partitioners.formats.spark_rules import NeedsSpark
-from partitioners.formats.table_schema import reporting_damage, retyped
+from partitioners.formats.table_schema import reporting_damage
 from partitioners.storage.listing import InputFile
 from partitioners.storage.whole_reads import read_exactly
 from partitioners.units import MIB
 
-MAGIC = b"PAR1"
 SMALL_FILE_NBYTES = MIB  # read in one go
-SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
-SPARK_VERSION = b"org.apache.spark.version"
 ARROW_SCHEMA = b"ARROW:schema"
 # Arrow would restore views, extensions and the like from its own entry, which Spark ignores. So we rename it.
-HIDDEN_ARROW_SCHEMA = b"ARROW:hidden"
+_HIDDEN_ARROW_SCHEMA = b"ARROW:hidden"
 
 _TAIL_NBYTES = 64 * 1024
-_PLAIN_LOGICAL_TYPES = {"NONE", "STRING", "ENUM", "DECIMAL", "DATE", "TIME", "TIMESTAMP", "INT", "UNKNOWN", "FLOAT16"}
-_PLAIN_LOGICAL_TYPES |= {"JSON", "BSON"}
-_RETYPED = {"INT96": pa.timestamp("us", "UTC"), "ENUM": pa.string()}
+_WIDTHS = {"BOOLEAN": 1, "INT32": 4, "INT64": 8, "FLOAT": 4, "DOUBLE": 8, "BYTE_ARRAY": 4}
+
+
+class Leaf(NamedTuple):
+    width: int  # of each value or, for bytes, of its offset
+    is_bytes: bool
+    is_repeated: bool
+
+
+@dataclass(frozen=True)
+class Head:
+    """The start of a footer, through its schema. Files of one table mostly have the same, so it is parsed once."""
+
+    stored: bytes
+
+    @cached_property
+    def elements(self) -> list[Struct]:
+        return value_of(schemas.read_head(self.stored)[0], schemas.SCHEMA)[1]
+
+    @cached_property
+    def readable(self) -> bytes:
+        return schemas.head_with(schemas.read_head(self.stored)[0], schemas.readable(self.elements))
+
+    @cached_property
+    def leaves(self) -> list[Leaf]:
+        schema = schemas.open_schema(schemas.readable(self.elements)).metadata.schema
+        kinds = ((leaf, leaf.physical_type) for leaf in schema)
+        return [
+            Leaf(_WIDTHS.get(k, leaf.length), k == "BYTE_ARRAY", leaf.max_repetition_level > 0) for leaf, k in kinds
+        ]
 
 
 @dataclass(frozen=True)
 class Footer:
     metadata: pq.FileMetaData
-    content: pa.Buffer | None  # the whole file, if it is small
+    head: Head
+    content: pa.Buffer | None  # the whole file, if that was read
+
+    def entries(self) -> dict[bytes, bytes]:
+        """Arrow's entry is its serialized schema, and the entries inside that count as the footer's."""
+        entries = dict(self.metadata.metadata or {})
+        # Readers ignore an entry that they cannot parse, and so do we.
+        with suppress(LookupError, ValueError, OSError, pa.ArrowException):
+            declared = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(entries.pop(_HIDDEN_ARROW_SCHEMA))))
+            declared.names  # noqa: B018
+            entries[ARROW_SCHEMA] = declared.remove_metadata().serialize().to_pybytes()
+            return (declared.metadata or {}) | entries
+        return entries
+
+
+def check_chunks(footer: Footer, file: InputFile) -> None:
+    """Call it before looking at a row group's chunks, which ends the process if their statistics or codec are wrong.
+
+    A reader looks at the same chunks before its first page, and only raises. So one starts to read a file of zeros.
+    """
+    metadata, reader = footer.metadata, pq.ParquetReader()
+    filled = [number for number in range(metadata.num_row_groups) if metadata.row_group(number).num_rows]
+    zeros = mmap.mmap(-1, file.size, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ)
+    reader.open(pa.BufferReader(zeros), metadata=metadata, pre_buffer=True)
+    try:
+        next(reader.iter_batches(1, filled, use_threads=False), None)
+    except (OSError, pa.ArrowException) as error:
+        if re.search("decrypt", str(error), re.IGNORECASE):
+            raise NeedsSpark(f"{file} is encrypted") from None
+        if re.search("histogram|Unencoded byte array|column metadata|codec value", str(error), re.IGNORECASE):
+            raise
+
+
+_recent_heads: list[Head] = []
 
 
 @lru_cache(maxsize=2)
-def read_footer(file: InputFile) -> Footer:
-    is_small = file.size <= SMALL_FILE_NBYTES
+def read_footer(file: InputFile, with_content: bool = False) -> Footer:
+    """`with_content` reads all of a small file."""
+    is_small = file.size <= (SMALL_FILE_NBYTES if with_content else _TAIL_NBYTES)
     with file.location.open() as stream:
         tail = bytearray(file.size if is_small else _TAIL_NBYTES)
         read_exactly(stream, file.size - len(tail), tail, file)
@@ -52,85 +115,14 @@ def read_footer(file: InputFile) -> Footer:
         if nbytes > len(tail):
             tail = bytearray(nbytes)
             read_exactly(stream, file.size - nbytes, tail, file)
-    # The entry comes after all statistics, and Thrift writes its length first.
-    parts = bytes(tail[-nbytes:]).rsplit(bytes([len(ARROW_SCHEMA)]) + ARROW_SCHEMA, 1)
-    footer = (bytes([len(HIDDEN_ARROW_SCHEMA)]) + HIDDEN_ARROW_SCHEMA).join(parts)
-    with reporting_damage(f"The footer of {file}"):
-        reader = pq.ParquetReader()
-        reader.open(pa.BufferReader(MAGIC + footer))
-        return Footer(reader.metadata, pa.py_buffer(tail) if is_small else None)
-
-
-def shape(file: InputFile) -> tuple[int, int]:
-    metadata = read_footer(file).metadata
-    return metadata.num_rows, metadata.num_columns
-
-
-def describes_start_of(spark_json: bytes | None, whole: bytes | None) -> bool:
-    """Whether two of Spark's own records of a schema agree, as far as the first goes. Its fields come last."""
-    if spark_json is None or whole is None:
-        return spark_json == whole
-    return spark_json == whole or whole.startswith(spark_json.removesuffix(b"]}") + b",")
-
-
-def signature(metadata: pq.FileMetaData) -> tuple[object, ...]:
-    """Equal for files that have equal `spark_schema`s, and much quicker to get."""
-    entries = metadata.metadata or {}
-    # The first line of the text is the object's address.
-    return repr(metadata.schema).partition("\n")[2], entries.get(SPARK_SCHEMA), _legacy_calendars(entries)
-
-
-def spark_schema(metadata: pq.FileMetaData, file: InputFile) -> pa.Schema:
-    """The columns in Arrow's types as Spark reads them. Raises `NeedsSpark` for those that follow a rarer rule."""
-    reader = pq.ParquetReader()
-    with reporting_damage(f"The schema of {file}"):
-        reader.open(pa.BufferReader(b""), metadata=metadata, coerce_int96_timestamp_unit="us")
-        fields = list(reader.schema_arrow)
-    leaves = map(metadata.schema.column, range(metadata.num_columns))
-
-    def spark_type(field: pa.Field) -> pa.DataType:
-        leaf = next(leaves)
-        return _RETYPED.get(leaf.physical_type, _RETYPED.get(leaf.logical_type.type, field.type))
-
-    return pa.schema([retyped(field, spark_type) for field in fields])
-
-
-def check_plain(metadata: pq.FileMetaData, file: InputFile) -> None:
-    """Raises `NeedsSpark` where copying values as Arrow reads them could change what Spark reads."""
-    entries = metadata.metadata or {}
-    legacy_dates, legacy_int96 = _legacy_calendars(entries)
-    for leaf in map(metadata.schema.column, range(metadata.num_columns)):
-        logical = leaf.logical_type.type
-        if (legacy_dates and logical in ("DATE", "TIMESTAMP")) or (legacy_int96 and leaf.physical_type == "INT96"):
-            raise NeedsSpark(f"{file} was written with Spark's legacy calendar")
-        if logical not in _PLAIN_LOGICAL_TYPES:
-            raise NeedsSpark(f"the column {leaf.path} of {file} has the type {leaf.logical_type}")
-    if b'"variant"' in entries.get(SPARK_SCHEMA, b"") or "(Variant" in repr(metadata.schema):
-        raise NeedsSpark(f"{file} has a variant column")
-
-
-def has_collation(spark_json: bytes | None, path: Sequence[int]) -> bool:
-    """Whether Spark's own record of the schema gives a collation to the column or field."""
-    if not spark_json or b"__COLLATIONS" not in spark_json:
-        return False
-    field: Any = {"type": json.loads(spark_json)}
-    for index in path:
-        if "fields" not in field["type"] or index >= len(field["type"]["fields"]):
-            return False
-        field = field["type"]["fields"][index]
-    return "__COLLATIONS" in field.get("metadata", {})
-
-
-def leaf_count(kind: pa.DataType) -> int:
-    return sum(leaf_count(kind.field(index).type) for index in range(kind.num_fields)) if kind.num_fields else 1
-
-
-def _legacy_calendars(entries: dict[bytes, bytes]) -> tuple[bool, bool]:
-    """For dates and timestamps, and for INT96. Spark compares versions as text too."""
-    version = entries.get(SPARK_VERSION)
-    if version is None:
-        return False, False
-    return (
-        version < b"3.0.0" or b"org.apache.spark.legacyDateTime" in entries,
-        version < b"3.1.0" or b"org.apache.spark.legacyINT96" in entries,
-    )
+    footer = bytes(memoryview(tail)[-nbytes:-8])
+    with reporting_damage(f"The footer of {file}", DAMAGE):
+        head = next((head for head in _recent_heads if footer.startswith(head.stored)), None)
+        if head is None:
+            head = Head(footer[: schemas.read_head(footer)[1]])
+            _recent_heads[:] = [head, *_recent_heads[:7]]
+        # The entry comes after all statistics, and Thrift writes its length first.
+        parts = footer[len(head.stored) :].rsplit(bytes([len(ARROW_SCHEMA)]) + ARROW_SCHEMA, 1)
+        rest = (bytes([len(_HIDDEN_ARROW_SCHEMA)]) + _HIDDEN_ARROW_SCHEMA).join(parts)
+        metadata = schemas.open_footer(head.readable + rest).metadata
+    return Footer(metadata, head, pa.py_buffer(tail) if is_small else None)

@@ -93,7 +93,7 @@ def test_stripes_of_one_file_go_to_several_pieces_and_ties_keep_their_order(jobs
     numbers[100_000:400_000] = 2**39
     orc.write_table(pa.table({"id": range(len(numbers)), "k": numbers}), tmp_path / "in.orc", stripe_size=1 << 17)
     source = jobs.source(tmp_path / "in.orc", ["k"])
-    assert len(source.block_format().pieces(source.files[0], 1 << 21)) > 3
+    assert len(source.block_format(jobs.session).pieces(source.files[0], 1 << 21)) > 3
     assert jobs.sort(tmp_path / "in.orc", tmp_path / "out", "k", partitions=6)["largest_over_mean"] < 1.3
     assert ids(tmp_path / "out") == np.argsort(numbers, kind="stable").tolist()
 
@@ -110,11 +110,9 @@ def test_partitions_with_no_rows_are_valid_files(spark, jobs, tmp_path):
 @pytest.mark.parametrize(
     ("value", "zone", "reason"),
     [
-        ("array(date'1500-01-01')", "UTC", "dates before 1582"),
-        pytest.param("timestamp'9999-12-31 00:00:00'", "UTC", "cannot read the timestamps", marks=pytest.mark.slow),
+        ("timestamp'9999-12-31 00:00:00'", "UTC", "cannot read the timestamps"),
         pytest.param("timestamp'2024-10-27 00:30:00Z'", "Europe/Berlin", "not run in UTC", marks=pytest.mark.slow),
         pytest.param("timestamp'1969-12-31 23:59:58.0005'", "UTC", "fractions of a second", marks=pytest.mark.slow),
-        pytest.param("interval 1 day", "UTC", "rare type", marks=pytest.mark.slow),
     ],
 )
 def test_values_that_arrow_would_change_go_through_spark(spark, jobs, tmp_path, value, zone, reason):

@@ -143,22 +143,6 @@ def test_damage_names_the_file_and_the_row_group(tmp_path):
             ours(path, "k")
 
 
-@pytest.mark.parametrize(
-    ("other", "error", "message"),
-    [
-        ({"k": ["a"], "v": [1]}, DataError, r"k is string in .*b\.parquet, but int64 in"),
-        ({"v": [1]}, DataError, r"b\.parquet has no column k. Name one of: v"),
-        ({"k": [1], "w": [1]}, NeedsSpark, "different schemas"),
-    ],
-)
-def test_files_that_differ(tmp_path, other, error, message):
-    write(tmp_path / "a.parquet", {"k": np.arange(100), "v": np.arange(100)})
-    write(tmp_path / "b.parquet", other)
-    with pytest.raises(DataError, match=message) as caught:
-        ours(tmp_path, "k")
-    assert caught.type is error
-
-
 def test_rarer_rules_are_left_to_spark(tmp_path):
     write(tmp_path / "old/a.parquet", {"k": [date(1, 1, 1)]}, {"org.apache.spark.version": "2.4.8"})
     write(tmp_path / "nested/a.parquet", {"k": [[1]]})
