@@ -65,5 +65,33 @@
         </dependency>
       </dependencies>
     </profile>
+    <profile>
+      <!-- Table formats, each for the release of Spark in its name. Iceberg has no jar past Spark 4.1. -->
+      <id>delta-4.3</id>
+      <dependencies>
+        <dependency>
+          <groupId>io.delta</groupId><artifactId>delta-spark_4.3_2.13</artifactId>
+          <version>4.5.0</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>delta-4.1</id>
+      <dependencies>
+        <dependency>
+          <groupId>io.delta</groupId><artifactId>delta-spark_4.1_2.13</artifactId>
+          <version>4.4.1</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>iceberg-4.1</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.iceberg</groupId><artifactId>iceberg-spark-runtime-4.1_2.13</artifactId>
+          <version>1.12.0</version>
+        </dependency>
+      </dependencies>
+    </profile>
   </profiles>
 </project>
