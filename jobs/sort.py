@@ -31,6 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--file-size", type=options.size, metavar="SIZE", help="of each file, in place of their number")
     parser.add_argument("--one-file", action="store_true", help="write OUT as one file, not as a folder")
     parser.add_argument(
+        "--keep-folders", action="store_true", help="keep partition folders such as day=3, and sort each on its own"
+    )
+    parser.add_argument(
         "--output-format", type=str.lower, choices=("parquet", "orc", "csv", "json"), help="(default: the input's)"
     )
     file_options.add_compression(parser)

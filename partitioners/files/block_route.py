@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from partitioners.engine.exchange import Exchanged
@@ -10,6 +11,7 @@ from partitioners.engine.planning import Plan, cut_pieces, group_splits, make_pl
 from partitioners.engine.reducer import Output, Reducer, part_name
 from partitioners.engine.runner import Runner
 from partitioners.errors import PartitionersError
+from partitioners.files.by_folder import exchange_by_folder
 from partitioners.files.file_sizes import FileSizer
 from partitioners.files.job import Job
 from partitioners.files.layout import Layout, Moved
@@ -34,21 +36,25 @@ def move_blocks(source: Source, layout: Layout, stage: Stage, job: Job, output: 
         sizer = FileSizer.measure(form, pieces, output, layout.file_nbytes, runner) if layout.file_nbytes else None
         plan = plan_for(runner, form, pieces, sizer.partitions if sizer else layout.count)
         placer = Placer(form, keyed, layout, source.files, pieces)
-    with phases.timing("sample"):
-        placer.sample(runner, plan.partitions, even_of_one=sizer is not None)
     reducer = Reducer(form, output, plan.run_nbytes, stage.attempts, layout.sorts, placer.distinct, runner.encrypts)
-    while True:
-        splits = group_splits(pieces, layout.split_nbytes or plan.split_nbytes)
-        with phases.timing("sort" if layout.sorts else "partition"):
-            done = runner.exchange(Mapper(form, placer.placement(plan.partitions), plan), reducer, splits)
-        sizes = [part.file_nbytes for part in done.parts]
-        if not (sizer and sizer.missed(sizes)):
-            break
-        for part in done.parts:
-            (stage.attempts / part.attempt).delete()
-        placer.weigh_by(sizes)
-        plan = plan_for(runner, form, pieces, sizer.partitions)
-    names = [part_name(index, output.suffix) for index in range(plan.partitions)]
+    if source.folders and sizer and pieces:
+        folders, plan_of = [source.folders[piece.file] for piece in pieces], partial(plan_for, runner, form)
+        done, splits, names = exchange_by_folder(folders, pieces, sizer, placer, reducer, plan_of, runner, phases)
+    else:
+        with phases.timing("sample"):
+            placer.sample(runner, plan.partitions, even_of_one=sizer is not None)
+        while True:
+            splits = group_splits(pieces, layout.split_nbytes or plan.split_nbytes)
+            with phases.timing("sort" if layout.sorts else "partition"):
+                done = runner.exchange(Mapper(form, placer.placement(plan.partitions), plan), reducer, splits)
+            sizes = [part.file_nbytes for part in done.parts]
+            if not (sizer and sizer.missed(sizes)):
+                break
+            for part in done.parts:
+                (stage.attempts / part.attempt).delete()
+            placer.weigh_by(sizes)
+            plan = plan_for(runner, form, pieces, sizer.partitions)
+        names = [part_name(index, output.suffix) for index in range(plan.partitions)]
     with phases.timing("commit"):
         _check_bytes(done, len(splits), layout.copies)
         stage.accept(zip((part.attempt for part in done.parts), names, strict=True))

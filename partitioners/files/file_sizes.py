@@ -12,6 +12,7 @@ from partitioners.formats.base import Format, Piece
 from partitioners.order.kernels import stable_order
 from partitioners.units import MIB, MOST_PARTITIONS
 
+USUAL_FILE_NBYTES = 256 * 10**6
 _TOLERANCE = 0.2
 _MOST_TRIES = 3
 _TRIAL_NBYTES = 8 * MIB

@@ -16,6 +16,10 @@ from partitioners.storage.listing import staying_unchanged
 _FILE_NAME = re.compile(r"\.(parquet|orc|[ct]sv|jsonl?|txt|dat|gz)$", re.IGNORECASE)
 
 
+class KeptFolders(PartitionersError):
+    """Rows that are to stay in their folders need Spark. Its cause says why."""
+
+
 def run(source: Source, layout: Layout, committer: Committer, job: Job) -> Result:
     """Publishes only if the input stayed as it was listed, and as many rows were written as were read."""
     if not committer.one_file and _FILE_NAME.search(name := committer.target.location.name):
@@ -24,6 +28,11 @@ def run(source: Source, layout: Layout, committer: Committer, job: Job) -> Resul
         try:
             moved = source.rereading(lambda read: move_blocks(read, layout, stage, job))
         except NeedsSpark as reason:
+            if source.folders:
+                raise KeptFolders(
+                    f"Only Spark SQL can sort this input, because {reason}, and it cannot keep the folders. "
+                    "Sort each folder on its own."
+                ) from reason
             runner = job.leave_to_spark(reason, silently=source.frame is not None)
             from partitioners.files.spark_rows import move_spark_rows
 

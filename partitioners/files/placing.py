@@ -1,7 +1,8 @@
 """Turns a layout into the partition of each row in the block engine."""
 
+import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -122,6 +123,19 @@ class Placer:
         if needs_boundaries or shows_keys:
             count = partitions if needs_boundaries else 1
             self._samples = sample_input(runner, self._keyed, self._pieces, count, layout.seed)
+
+    def of_stretches(self, runner: Runner, stretches: Sequence[range], partitions: int) -> list[Placer]:
+        """One for each stretch of the pieces, to be cut apart from the others. One pass samples them all."""
+        placers = [copy.copy(self) for _ in stretches]
+        owners = [(index, placer) for placer, stretch in zip(placers, stretches, strict=True) for index in stretch]
+        for placer in placers:
+            placer._samples = []
+        pieces = [self._pieces[index] for index, _ in owners]
+        for sample in sample_input(runner, self._keyed, pieces, partitions, self._layout.seed):
+            if len(sample.keys):
+                index, placer = owners[place := min(int(sample.progress[0]), len(owners) - 1)]
+                placer._samples.append(replace(sample, progress=sample.progress + (index - place)))
+        return placers
 
     def weigh_by(self, file_sizes: Sequence[int]) -> None:
         """Makes the next boundaries even in the bytes of files, of which the last ones gave these."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from partitioners.errors import UsageError
 from partitioners.files.committer import Committer
+from partitioners.files.file_sizes import USUAL_FILE_NBYTES
 from partitioners.files.job import Job, JobOptions, PathLike, Paths, as_nbytes
 from partitioners.files.layout import Layout
 from partitioners.files.pipeline import run
@@ -38,7 +39,7 @@ class SortOptions(JobOptions, total=False):
 
 
 class SortFileOptions(SortOptions, FileOptions, total=False):
-    pass
+    keep_folders: bool
 
 
 _SORTING = sorted(SortOptions.__optional_keys__ - JobOptions.__optional_keys__)
@@ -50,10 +51,15 @@ def sort_files(input: Paths, output: PathLike, *keys: Key | str, **options: Unpa
     Nulls are the least value. Rows with equal keys follow `tie_break`, and then their order in the input: files by
     name, and rows by position. The output appears whole or not at all.
     """
-    job = Job("sort", options, [*_SORTING, *DESCRIBING])
+    job = Job("sort", options, [*_SORTING, *DESCRIBING, "keep_folders"])
     layout, committer = _sorted_into(job, output, options)
     description = describe(keys, options, compression=options.get("compression"))
-    return job.finish(run(Source.named(job, input, description), layout, committer, job))
+    if keeps_folders := options.get("keep_folders"):
+        if layout.count is not None:
+            raise UsageError("--keep-folders goes by --file-size. Leave out --partitions, --one-file and --range-map.")
+        layout = replace(layout, file_nbytes=layout.file_nbytes or USUAL_FILE_NBYTES)
+    source = Source.named(job, input, description)
+    return job.finish(run(source.keeping_folders() if keeps_folders else source, layout, committer, job))
 
 
 def write_sorted(frame: DataFrame, output: PathLike, *keys: Key | str, **options: Unpack[SortOptions]) -> Result:

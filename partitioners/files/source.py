@@ -14,6 +14,7 @@ from partitioners.formats.text.csv_dialect import parse_separator
 from partitioners.order.key_spec import Key
 from partitioners.storage.base import Location
 from partitioners.storage.listing import InputFile, blaming_changes, list_input
+from partitioners.storage.names import is_partition
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -70,6 +71,7 @@ class Source:
     table: str | None = None
     frame: DataFrame | None = None
     format_for: Callable[[Sequence[Key]], Any] | None = None  # where the job, not the description, knows the format
+    folders: Mapping[InputFile, str] | None = None  # of the output, for each file's rows. Those of one are neighbours
 
     @classmethod
     def named(cls, job: Job, names: Paths, description: Description) -> Source:
@@ -127,6 +129,13 @@ class Source:
         from partitioners.files.sql_route import files_behind
 
         return files_behind(runner, self)
+
+    def keeping_folders(self) -> Source:
+        """Each file's rows stay in partition folders of the same names, and so get no columns for their values."""
+        if not self.roots:
+            raise UsageError("--keep-folders is for files in folders such as day=3. Name the table's folder.")
+        paths = {replace(file, folders=()): "/".join(filter(is_partition, file.folders)) for file in self.files}
+        return replace(self, files=sorted(paths, key=paths.__getitem__), folders=paths)
 
     def with_keys(self, keys: Sequence[Key]) -> Source:
         return replace(self, description=replace(self.description, keys=tuple(keys)))

@@ -34,7 +34,9 @@ class Stage:
 
     def accept(self, attempts_and_names: Iterable[tuple[str, str]]) -> None:
         """Moves the attempts that Spark counted into the output. Any others go with the working folder."""
-        in_parallel(lambda pair: (self.attempts / pair[0]).rename(self.output / pair[1]), list(attempts_and_names))
+        pairs = [(self.attempts / attempt, self.output / name) for attempt, name in attempts_and_names]
+        in_parallel(Location.make_folder, list({new.parent for _, new in pairs} - {self.output}))
+        in_parallel(lambda pair: pair[0].rename(pair[1]), pairs)
 
 
 def swap(stage: Stage, location: Location, replaces: bool) -> None:
