@@ -18,7 +18,8 @@ def add_description(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="KEY",
-        help="a column, or fields or bytes from 1, with options: amount:number:desc, 2-3, 11-15:packed. Repeat it",
+        help="a column, or fields or bytes from 1, with options: amount:number:desc, 2-3, 11-15:packed. Repeat it. "
+        "For records, also DFSORT's 'SORT FIELDS=(1,10,CH,A)'",
     )
     group.add_argument(
         "--format", type=str.lower, choices=FORMATS, help="of the input (default: from the files' names and starts)"
@@ -40,6 +41,8 @@ def add_description(parser: argparse.ArgumentParser) -> None:
         "--null-value", dest="null_values", action="append", default=[], metavar="TEXT", help="a key's text for null"
     )
     group.add_argument("--record-length", type=options.size, metavar="BYTES", help="of records of one width")
+    group.add_argument("--rdw", action="store_true", help="records vary in length, and start with a descriptor word")
+    group.add_argument("--pad-short-keys", action="store_true", help="with --rdw: as DFSORT's VLSHRT, pad with zeros")
 
 
 def add_compression(parser: argparse.ArgumentParser) -> None:

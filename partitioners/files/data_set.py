@@ -52,6 +52,8 @@ def read_data_set(spark: SparkSession, path: str | os.PathLike[str]) -> DataFram
         raise DataError(
             f"{folder} is no data set: it has no {NAME} that lists one. Read other folders with spark.read."
         )
+    if manifest.format == "records":
+        raise DataError(f"{folder} holds a mainframe's records, which Spark cannot read. Use its files one by one.")
     try:
         schema = None if manifest.schema is None else T.StructType.fromJson(manifest.schema)
     except DAMAGE as error:

@@ -9,11 +9,12 @@ from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
 from partitioners.errors import DataError, UsageError
-from partitioners.formats.compression import check_not_utf_16, content_extension, is_readable, read_head
+from partitioners.formats.compression import check_not_utf_16, codec_of, content_extension, is_readable, read_head
+from partitioners.formats.records.dfsort import is_sort_statement, keys_of_statement
+from partitioners.formats.reread import Reread
 from partitioners.formats.site import Site
 from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.formats.text.csv_dialect import QUOTINGS, parse_separator
-from partitioners.formats.text.reread import Reread
 from partitioners.order.key_spec import Key
 from partitioners.records.layout import RECORD_NBYTES
 from partitioners.storage.base import Location
@@ -30,7 +31,7 @@ FORMATS = {
     "csv": _TEXT_OPTIONS | {"quoting", "header_line", "keep_empty_rows"},
     "tsv": _TEXT_OPTIONS | {"quoting", "header_line", "keep_empty_rows"},
     "text": _TEXT_OPTIONS,
-    "records": {"record_length"},
+    "records": {"record_length", "rdw", "pad_short_keys", "null_values"},
     "orc": {"compression"},
     "json": _TEXT_OPTIONS - {"separator"},
     "table": {"compression"},
@@ -60,6 +61,8 @@ class Description:
     date_format: str | None = None
     null_values: Sequence[str] = ()
     record_length: int | None = None
+    rdw: bool = False
+    pad_short_keys: bool = False
     compression: str | None = None
     encoding: str | None = None
     sorts: bool = True  # no option: False for a job that only partitions, and may have no keys
@@ -75,6 +78,10 @@ class Description:
             raise UsageError(f"{self.header_line!r:.40} is no header_line. Count from 1, or give 0 for no header.")
         if self.separator is not None:
             object.__setattr__(self, "separator", parse_separator(self.separator))
+        if any(map(is_sort_statement, self.keys)):
+            if self.record_length is None and not self.rdw:
+                raise UsageError("SORT FIELDS counts the bytes of records. Give --record-length, or --rdw.")
+            object.__setattr__(self, "keys", tuple(each for key in self.keys for each in keys_of_statement(key)))
         nulls = self.null_values
         object.__setattr__(self, "null_values", (nulls,) if isinstance(nulls, str) else tuple(nulls))
         try:
@@ -96,13 +103,18 @@ class Description:
                 raise UsageError(f"--{option} means nothing for the format {kind}. Leave it out, or give --format.")
         if self.sorts and not self.keys and kind != "text":
             raise UsageError(f"Name what to sort by with --key, as the format is {kind}.")
-        if kind == "records" and self.record_length is None:
-            raise UsageError("Give the bytes in a record with --record-length.")
+        if kind == "records" and self.record_length is None and not self.rdw:
+            raise UsageError(
+                "Give the bytes in a record with --record-length, or --rdw if each starts with its length."
+            )
+        if self.pad_short_keys and not self.rdw:
+            raise UsageError("--pad-short-keys is for records of varying length. Leave it out, or give --rdw.")
 
 
 def find_kind(source: Location, files: Sequence[InputFile], description: Description) -> str:
     """One of `FORMATS`."""
-    kind = description.format or ("records" if description.record_length is not None else _guess(files, description))
+    is_records = description.record_length is not None or description.rdw
+    kind = description.format or ("records" if is_records else _guess(files, description))
     if description.format:
         _check_stated_format(description.format, files)
     description.check_fits(kind)
@@ -127,9 +139,7 @@ def block_format(kind: str, files: Sequence[InputFile], description: Description
 
     notes = () if kind == "json" else tuple(without_folder_values(files))
     if kind == "records":
-        from partitioners.formats.records.mainframe import MainframeFormat
-
-        return MainframeFormat(description.record_length or 0, sort_keys=tuple(description.keys), listing_notes=notes)
+        return _record_format(files, description, notes)
     from partitioners.formats.text.scan import Reading
     from partitioners.formats.text.spellings import Spelling
 
@@ -152,6 +162,17 @@ def block_format(kind: str, files: Sequence[InputFile], description: Description
     separator = description.separator or ("\t" if kind == "tsv" else None)
     options = CsvOptions(separator, description.quoting, description.header_line)
     return CsvFormat(files, description.keys, options, spelling, description.keep_empty_rows, reading)
+
+
+def _record_format(files: Sequence[InputFile], description: Description, notes: Sequence[str]) -> KeyedFormat[Any]:
+    from partitioners.formats.records.mainframe import MainframeFormat
+    from partitioners.formats.records.variable import VariableFormat
+
+    keys, nulls, length = tuple(description.keys), description.null_values, description.record_length
+    if description.rdw:
+        return VariableFormat(files, keys, length, nulls, description.pad_short_keys, description.findings, notes)
+    is_packed = any(map(codec_of, files))
+    return MainframeFormat(length or 0, sort_keys=keys, null_values=nulls, is_packed=is_packed, listing_notes=notes)
 
 
 def rereading[Result](description: Description, job: Callable[[Description], Result]) -> Result:
@@ -241,7 +262,7 @@ def _guess(files: Sequence[InputFile], description: Description) -> str:
         return "json"
     if problem := _why_not_text(largest, head, description, needs_lines=kind == "text"):
         raise DataError(
-            f"{largest} {problem}, and nothing says what it is. Give --record-length for records of one width, "
+            f"{largest} {problem}, and nothing says what it is. Give --record-length or --rdw for records, "
             "--encoding for text that is not UTF-8, or --format text. A compressed file needs its extension, "
             "such as .gz."
         )

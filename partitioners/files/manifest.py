@@ -15,7 +15,7 @@ from partitioners.units import MIB
 NAME = "_manifest.json"
 _FIRST_DATA_SET_NAME = "_data-set.json"  # where the first release kept the fields of a data set
 VERSION = 1
-DATA_SET_FORMATS = ("parquet", "orc", "json", "csv", "text")
+DATA_SET_FORMATS = ("parquet", "orc", "json", "csv", "text", "records")
 # All that a stored file may set in Spark's reader.
 READ_OPTIONS = {"header", "sep", "quote", "escape", "multiLine", "lineSep", "encoding"}
 READ_OPTIONS |= {"timestampFormat", "timestampNTZFormat"}

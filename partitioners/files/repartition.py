@@ -27,7 +27,7 @@ from partitioners.strategies.keyed import Modulus
 from partitioners.strategies.ranges import Range
 from partitioners.units import MIB
 
-KINDS = ("parquet", "orc", "json", "csv", "tsv", "text")
+KINDS = ("parquet", "orc", "json", "csv", "tsv", "text", "records")
 _PARTITION_NBYTES = 128 * MIB
 
 

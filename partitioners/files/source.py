@@ -35,6 +35,8 @@ class FileOptions(JobOptions, total=False):
     date_format: str | None
     null_value: str | Sequence[str]
     record_length: int | str | None
+    rdw: bool
+    pad_short_keys: bool
 
 
 DESCRIBING = sorted(FileOptions.__optional_keys__ - JobOptions.__optional_keys__)

@@ -1,4 +1,4 @@
-"""Opens text files as UTF-8, from the codec that their names state and the encoding that the user does."""
+"""Opens a file's content: unpacked as its name says, and in UTF-8 if the user states its encoding."""
 
 import codecs
 import gzip
@@ -6,14 +6,18 @@ import posixpath
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from partitioners.errors import DataError
 from partitioners.storage.listing import InputFile
 from partitioners.storage.whole_reads import fill
 
+if TYPE_CHECKING:
+    from partitioners.formats.base import Piece
+
 _CODECS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
 _UNREADABLE = (".snappy", ".deflate", ".lz4", ".lzo", ".xz", ".zip", ".7z", ".br", ".tar", ".tgz")
+_USUAL_INFLATION = 6
 _RECODED_NBYTES = 64 * 1024
 
 
@@ -27,6 +31,18 @@ def codec_of(file: InputFile) -> str | None:
 
 def is_readable(file: InputFile) -> bool:
     return _extension(file.location.name) not in _UNREADABLE
+
+
+def check_readable(file: InputFile) -> None:
+    if not is_readable(file):
+        raise DataError(f"{file} is packed in a form that cannot be read. Unpack it, or use gzip, bzip2 or zstd.")
+
+
+def whole_piece(file: InputFile) -> list[Piece]:
+    """For a file that can only be read from its start. An empty one has none."""
+    from partitioners.formats.base import Piece
+
+    return [Piece(file, 0, file.size, file.size * (_USUAL_INFLATION if codec_of(file) else 1), 0)] if file.size else []
 
 
 def content_extension(file: InputFile) -> str:
@@ -91,8 +107,7 @@ def open_content(file: InputFile, encoding: str | None = None) -> Iterator[tuple
 
     With no `encoding`, the bytes pass as they are.
     """
-    if not is_readable(file):
-        raise DataError(f"{file} is packed in a form that cannot be read. Unpack it, or use gzip, bzip2 or zstd.")
+    check_readable(file)
     with file.location.open() as stream:
         content = _Inflated(file, stream) if codec_of(file) and file.size else stream
         yield (_Recoded(file, content, encoding) if encoding else content), stream

@@ -19,8 +19,8 @@ def jobs(session):
 
 def test_json_lines_come_out_as_written_with_ties_in_input_order(jobs, tmp_path):
     (tmp_path / "in").mkdir()
-    # Only Spark reads a number past the largest double.
-    lines = [f'{{"n":  {n}.0, "x": 1e999, "k": {json.dumps([None, 10, 9][n % 3])}}}' for n in range(30)]
+    # Only Spark orders arrays.
+    lines = [f'{{"n":  {n}.0, "x": 1e999, "k": {json.dumps([None, [10], [9]][n % 3])}}}' for n in range(30)]
     # Spark reads the larger file first.
     (tmp_path / "in/2.jsonl").write_text("\n".join(lines[:5]))
     (tmp_path / "in/10.jsonl").write_text("\n".join(lines[5:]))

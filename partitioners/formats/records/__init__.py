@@ -1,1 +1,1 @@
-"""Fixed-width records: TeraSort's and a mainframe's."""
+"""Records of bytes: TeraSort's, and a mainframe's of fixed or varying length."""

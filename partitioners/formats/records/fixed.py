@@ -31,14 +31,17 @@ class FixedFormat(Format[Bytes]):
     samples_cheaply = True
     blank_key = bytes(KEY_NBYTES)
 
-    def pieces(self, file: InputFile, nbytes: int) -> list[Piece]:
+    def count_records(self, file: InputFile) -> int:
         rows, spare = divmod(file.size, self.record_nbytes)
         if spare:
             raise DataError(
                 f"{file} has {spare} spare bytes after its last whole record of {self.record_nbytes}. "
                 "It is cut short or holds something else: replace it, or move it out of the input."
             )
-        step = max(1, nbytes // self.record_nbytes)
+        return rows
+
+    def pieces(self, file: InputFile, nbytes: int) -> list[Piece]:
+        rows, step = self.count_records(file), max(1, nbytes // self.record_nbytes)
         spans = ((start, min(rows, start + step)) for start in range(0, rows, step))
         return [Piece(file, a, b, (b - a) * self.record_nbytes, a * self.record_nbytes) for a, b in spans]
 

@@ -19,8 +19,8 @@ from numpy.typing import NDArray
 from partitioners.errors import DataError, UsageError
 from partitioners.formats.arrow_rows import ArrowFormat
 from partitioners.formats.base import Batch, Piece, Sample
-from partitioners.formats.compression import codec_of, open_content, read_head
-from partitioners.formats.text.reread import Reread
+from partitioners.formats.compression import codec_of, open_content, read_head, whole_piece
+from partitioners.formats.reread import Reread
 from partitioners.formats.text.sampling import sample_runs
 from partitioners.formats.text.scan import BadRow, Layout, Reading, Scan
 from partitioners.formats.text.spellings import Spelling
@@ -33,7 +33,6 @@ from partitioners.storage.listing import InputFile
 from partitioners.storage.whole_reads import fill, read_range
 from partitioners.units import MIB
 
-_USUAL_INFLATION = 6
 MOST_FILES_ON_DRIVER = 500
 _WINDOW_NBYTES = 2 * MIB  # what is parsed at once: it stays in cache, and bounds the parser's arrays
 _WINDOWS_IN_BUDGET = 1024  # those arrays take about a hundred bytes a row, and a row may be one byte
@@ -76,7 +75,7 @@ class TextFormat(ArrowFormat):
             if (key.ebcdic or not key.case_sensitive) and key.type not in (None, "string", "bytes"):
                 raise UsageError(f"nocase and ebcdic are for strings, and {key.column} is {key.type}. Leave them out.")
         self._kinds = [key.type or default_type for key in keys]
-        self._spelling = spelling
+        self.spelling = spelling
         types = tuple(map(VALUE_TYPES.get, self._kinds))
         self._codec = codec or KeyCodec(tuple(keys), types, bool(spelling.null_values))
         key_fields = [("key", self._codec.encode(self._codec.decode([])).type)] if keys else []
@@ -129,8 +128,7 @@ class TextFormat(ArrowFormat):
 
     def pieces(self, file: InputFile, nbytes: int) -> list[Piece]:
         if self.is_streamed(file):
-            inflation = _USUAL_INFLATION if codec_of(file) else 1
-            return [Piece(file, 0, file.size, file.size * inflation, 0)] if file.size else []
+            return whole_piece(file)
         spans = ((start, min(file.size, start + nbytes)) for start in range(0, file.size, nbytes))
         return [Piece(file, start, end, end - start, start) for start, end in spans]
 
@@ -214,7 +212,7 @@ class TextFormat(ArrowFormat):
 
     def _values(self, index: int, fields: pa.Array, scan: Scan) -> pa.Array:
         try:
-            return parse_values(fields, self._kinds[index], self._spelling)
+            return parse_values(fields, self._kinds[index], self.spelling)
         except BadValue as bad:
             value = fields[bad.row].as_py()[:60].decode(errors="replace")
             column = self._codec.keys[index].column

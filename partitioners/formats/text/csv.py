@@ -62,7 +62,7 @@ class CsvFormat(TextFormat):
         self.dialect = dialect
         spelling = replace(spelling or Spelling(), comma_is_likely=dialect.separator == ";")
         super().__init__(files, keys, spelling, "string", reading)
-        self._columns = [dialect.index_of(name, self._model) for name in names]
+        self.key_columns = [dialect.index_of(name, self._model) for name in names]
         self._keep_empty_rows = keep_empty_rows
         self._separator = dialect.separator.encode()
         self.terminator = dialect.newline[-1].encode()
@@ -169,10 +169,22 @@ class CsvFormat(TextFormat):
         if len(empty):
             starts, ends, lasts = np.delete(starts, empty), np.delete(ends, empty), np.delete(lasts, empty)
         fields = []
-        for column in self._columns:
+        for column in self.key_columns:
             own = lasts - (len(self.dialect.columns) - 1 - column)
             fields.append(self._field(data, marks[own - 1] + 1 if column else starts, marks[own], column))
         return Scan(starts, ends, fields, nbytes, len(empty))
+
+    def split(self, texts: pa.Array, columns: Sequence[int]) -> list[pa.Array]:
+        """Some fields of rows that have been read. One with nothing in it, not even quotes, is null."""
+        data = buffers.content_of(texts)
+        ends = self._marks(data)[0].reshape(len(texts), len(self.dialect.columns))
+        starts = np.append(0, ends + 1)[:-1].reshape(ends.shape)
+        found = []
+        for column in columns:
+            fields = self._field(data, starts[:, column], ends[:, column], column)
+            is_filled = (np.diff(buffers.offsets_of(fields)) > 0) | (data[starts[:, column]] == QUOTE)
+            found.append(fields if is_filled.all() else pc.if_else(buffers.from_mask(is_filled), fields, None))
+        return found
 
     def _dialect_of(self, file: InputFile) -> Dialect | None:
         return self.dialect if file == self._model else dialect_like(self.dialect, self._model, file, self._options)
@@ -186,7 +198,7 @@ class CsvFormat(TextFormat):
         return texts, scan.fields
 
     def _weigh(self, index: int, evidence: Evidence, fields: pa.Array) -> Evidence:
-        for value in self._spelling.null_values[1:]:
+        for value in self.spelling.null_values[1:]:
             fields = fields.filter(pc.not_equal(fields, value.encode()))
         evidence = evidence.plus(fields)
         if kind := evidence.likely_type:

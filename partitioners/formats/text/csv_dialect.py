@@ -46,6 +46,7 @@ class Dialect:
     head: bytes  # all of the content before the first data row
     header: bytes  # as written, with any byte order mark and without its line end; empty where there is none
     title_lines: int  # the lines above the header
+    names_line: int | None  # a later one that has the keys' names, if the header has none of them
     shows_header: bool  # whether more than its place says that the header is one
     shows_quotes: bool  # whether the first rows cannot be read with quotes as plain text
 
@@ -61,6 +62,8 @@ class Dialect:
             raise DataError(f"{file} {problem} {name!r}. With no header, give one from 1 to {len(self.columns)}.")
         if any("\N{REPLACEMENT CHARACTER}" in column for column in self.columns):
             remedy = "That is not UTF-8: give the file's encoding, as with --encoding windows-1252"
+        elif self.names_line:
+            remedy = f"Name one of those, or give --header-line {self.names_line} if that line is the header"
         elif name.isdigit():
             remedy = "Name one of those, or give --header-line 0 if there is no header, to count columns from 1"
         else:
@@ -145,6 +148,7 @@ def _dialect(file: InputFile, options: CsvOptions, wanted: set[str], keys: set[s
         head=head[: len(mark) + (row.end if has_header else start)],
         header=mark + header.encode("latin-1") if has_header else b"",
         title_lines=row.line - 1 if has_header else int(bool(start)),
+        names_line=None if row.count(wanted) else next((each.line for each in table.below if each.count(wanted)), None),
         shows_header=bool(wanted) or options.header_line is not None or table.has_evident_header,
         shows_quotes=(has_header and header.startswith('"')) or _needs_quotes(text, table),
     )

@@ -49,6 +49,16 @@ def read_fields(lines: pa.Array, fields: Sequence[Field]) -> list[pa.Array]:
     return found
 
 
+def arrow_table(lines: pa.Array, schema: pa.Schema | None) -> pa.Table:
+    """Only the schema's members, or with no schema all of them."""
+    text = buffers.content_of(lines)
+    return pyarrow.json.read_json(
+        pa.BufferReader(pa.py_buffer(text)),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
+        pyarrow.json.ParseOptions(schema, unexpected_field_behavior="infer" if schema is None else "ignore"),
+    )
+
+
 def parse_line(line: bytes, row: int) -> dict[str, Any]:
     """Numbers stay as they are spelt, after `BARE`."""
     try:
@@ -96,13 +106,8 @@ def _may_round(whole: pa.Array, field: Field) -> bool:
 def _with_arrow(whole: pa.Array, lines: int, typed: Sequence[tuple[Path, pa.DataType]]) -> list[pa.Array] | None:
     if not lines:
         return [pa.nulls(0, kind) for _, kind in typed]
-    text = buffers.content_of(whole)
     with suppress(pa.ArrowException, UnicodeDecodeError):
-        table = pyarrow.json.read_json(
-            pa.BufferReader(pa.py_buffer(text)),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
-            pyarrow.json.ParseOptions(pa.schema(_nested(typed)), unexpected_field_behavior="ignore"),
-        )
+        table = arrow_table(whole, pa.schema(_nested(typed)))
         if len(table) == lines:
             return [column_at(table, path).combine_chunks() for path, _ in typed]
     return None

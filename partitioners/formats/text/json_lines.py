@@ -19,11 +19,11 @@ import pyarrow.compute as pc
 from partitioners.errors import DataError, UsageError
 from partitioners.formats.compression import check_not_utf_16, is_readable, read_head
 from partitioners.formats.partition_folders import folder_fields, folder_values
+from partitioners.formats.reread import Reread
 from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.formats.text.base import TextFormat, blank_rows, name_of
 from partitioners.formats.text.json_fields import BARE, Field, Path, find, may_have, parse_line, read_fields
 from partitioners.formats.text.json_folders import with_member
-from partitioners.formats.text.reread import Reread
 from partitioners.formats.text.scan import BadRow, Layout, Reading, Scan
 from partitioners.formats.text.spellings import Spelling
 from partitioners.formats.text.values import VALUE_TYPES, BadValue, exact_numbers, with_nulls
@@ -117,6 +117,12 @@ class JsonFormat(TextFormat):
             return exact_numbers(fields, np.zeros(len(fields)))
         if fields.type == self.codec.types[index] != pa.binary() and not self._of_strings.null_values:
             return fields
+        if (
+            kind in ("string", "bytes")
+            and fields.type == pa.binary()
+            and buffers.content_of(fields).max(initial=0) < 128
+        ):
+            return with_nulls(fields, self._of_strings)  # nothing is bare
         if fields.type == pa.binary():
             is_bare = pc.starts_with(fields, BARE)
             if pc.any(is_bare).as_py():
@@ -131,7 +137,7 @@ class JsonFormat(TextFormat):
             return fields
         if kind == "bool":
             return pc.equal(fields, b"true")
-        if self._spelling.decimal_mark == ",":  # which is for strings
+        if self.spelling.decimal_mark == ",":  # which is for strings
             fields = pc.if_else(is_bare, pc.replace_substring(fields, ".", ","), fields)
         return super()._values(index, fields, scan)
 

@@ -1,4 +1,4 @@
-"""The signal that a job must start again, and read its text in another way."""
+"""The signal that a job must start again, and read its input in another way."""
 
 from partitioners.errors import DataError
 
