@@ -7,7 +7,7 @@ from typing import Any
 
 from partitioners.engine.exchange import Exchanged
 from partitioners.engine.mapper import Mapper
-from partitioners.engine.planning import Plan, cut_pieces, group_splits, make_plan
+from partitioners.engine.planning import Plan, cut_pieces, group_splits, in_shares, make_plan
 from partitioners.engine.reducer import Output, Reducer, part_name
 from partitioners.engine.runner import Runner
 from partitioners.errors import PartitionersError
@@ -31,8 +31,11 @@ def move_blocks(source: Source, layout: Layout, stage: Stage, job: Job, output: 
     runner, phases = job.runner, Phases()
     with phases.timing("plan"):
         form, keyed = formats_for(source, layout, job, stage.attempts)
-        output = output or _output(form, source, layout)
         pieces = cut_pieces(form, source.files, whole=layout.counts_in_files)
+        if output is None and layout.output_format not in (None, source.written_kind):
+            form = form.for_other_format() if hasattr(form, "for_other_format") else form
+            output = _converted(form, source, layout, pieces, runner)
+        output = output or Output(form.suffix, form.writer)
         sizer = FileSizer.measure(form, pieces, output, layout.file_nbytes, runner) if layout.file_nbytes else None
         plan = plan_for(runner, form, pieces, sizer.partitions if sizer else layout.count)
         placer = Placer(form, keyed, layout, source.files, pieces)
@@ -71,8 +74,13 @@ def move_blocks(source: Source, layout: Layout, stage: Stage, job: Job, output: 
     return Moved(result, rows_read, names, placer.partitioner, form)
 
 
-def _output(form: Format[Any], source: Source, layout: Layout) -> Output:
-    return Output(form.suffix, form.writer)
+def _converted(form: Format[Any], source: Source, layout: Layout, pieces: Sequence[Piece], runner: Runner) -> Output:
+    from partitioners.formats.conversion import converted_writer
+
+    shares, needs = in_shares(pieces, 4 * runner.resources.slots), [piece.file.location for piece in pieces[:1]]
+    map_pieces = partial(runner.map, "find types", items=shares, needs=needs)
+    kind, codec = str(layout.output_format), source.description.compression
+    return Output(*converted_writer(form, kind, codec, runner.site, map_pieces, layout.sorts))
 
 
 def _result(done: Exchanged) -> Result:

@@ -64,6 +64,7 @@ class Description:
     rdw: bool = False
     pad_short_keys: bool = False
     compression: str | None = None
+    output_format: str | None = None
     encoding: str | None = None
     sorts: bool = True  # no option: False for a job that only partitions, and may have no keys
     findings: frozenset[str] = frozenset()  # no option: what `rereading` has learnt
@@ -97,8 +98,9 @@ class Description:
         return self.encoding if self.encoding and not codecs.lookup(self.encoding).name.startswith("utf-8") else None
 
     def check_fits(self, kind: str) -> None:
+        allowed = FORMATS[kind] | ({"compression"} if self.output_format in ("parquet", "orc") else set())
         for field in fields(self):
-            if field.name in _OPTIONS - FORMATS[kind] and getattr(self, field.name) != field.default:
+            if field.name in _OPTIONS - allowed and getattr(self, field.name) != field.default:
                 option = field.name.replace("_", "-").replace("values", "value")
                 raise UsageError(f"--{option} means nothing for the format {kind}. Leave it out, or give --format.")
         if self.sorts and not self.keys and kind != "text":

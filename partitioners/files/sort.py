@@ -53,7 +53,7 @@ def sort_files(input: Paths, output: PathLike, *keys: Key | str, **options: Unpa
     """
     job = Job("sort", options, [*_SORTING, *DESCRIBING, "keep_folders"])
     layout, committer = _sorted_into(job, output, options)
-    description = describe(keys, options, compression=options.get("compression"))
+    description = describe(keys, options, compression=options.get("compression"), output_format=layout.output_format)
     if keeps_folders := options.get("keep_folders"):
         if layout.count is not None:
             raise UsageError("--keep-folders goes by --file-size. Leave out --partitions, --one-file and --range-map.")
