@@ -147,10 +147,13 @@ def test_csv_keeps_what_is_no_number(convert):
         (pa.array([[(1, 2)]], pa.map_(pa.int8(), pa.int8())), "json"),
         (pa.array([2**31 - 1], pa.date32()), "csv"),
         (pa.array([1], pa.time64("ns")), "orc"),
+        (pa.array([1], pa.duration("s")), "orc"),
+        (pa.array([-1], pa.timestamp("ns")), "orc"),
+        ([date(1500, 1, 1)], "orc"),
     ],
 )
 def test_a_column_that_the_output_cannot_keep_is_named(convert, tmp_path, values, kind):
-    with pytest.raises(P.PartitionersError, match="odd"):
+    with pytest.raises(P.DataError, match=r"odd.*--output-format"):
         convert(pa.table({"k": [1], "odd": values}), "in.parquet", kind, "k")
     assert not (tmp_path / "out").exists()
 

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from partitioners.errors import UsageError
+from partitioners.errors import DataError, UsageError
 from partitioners.formats.arrow_rows import ArrowFormat
 from partitioners.formats.base import Format, Piece
 from partitioners.formats.columnar.conforming import plain_rows
@@ -17,6 +17,8 @@ from partitioners.formats.conversion.from_csv import CsvColumns
 from partitioners.formats.conversion.from_json import JsonColumns
 from partitioners.formats.conversion.to_text import text_writer
 from partitioners.formats.site import Site
+from partitioners.formats.spark_rules import NeedsSpark
+from partitioners.formats.table_schema import leaf_fields
 from partitioners.formats.text.base import TextFormat
 from partitioners.formats.text.csv import CsvFormat
 from partitioners.formats.text.json_lines import JsonFormat
@@ -57,16 +59,23 @@ def converted_writer(
     if kind in ("csv", "json"):
         suffix, writer = f".{kind}", text_writer(kind, first.schema)
     else:
+        for column in first.schema if kind == "orc" else ():
+            if any(pa.types.is_duration(leaf.type) for leaf in leaf_fields(pa.schema([column]))):
+                raise DataError(
+                    f"ORC cannot keep the unit of the durations in {column.name}. Give another --output-format."
+                )
         order = list(zip(form.codec.keys, getattr(form, "key_paths", ()), strict=False)) if is_sorted else []
-        output = plan_output(kind, first, order, compression, site)
+        with _refusing(kind, first):
+            output = plan_output(kind, first, order, compression, site)
         suffix, writer = output.suffix, output.writer
-    return suffix, _Converting(form, convert, writer) if convert else writer
+    return suffix, _Converting(form, kind, convert, writer)
 
 
 @dataclass(frozen=True)
 class _Converting:
     form: ArrowFormat
-    convert: Callable[[pa.RecordBatch], pa.RecordBatch]
+    kind: str
+    convert: Callable[[pa.RecordBatch], pa.RecordBatch] | None
     writer: Writer
 
     @contextmanager
@@ -75,10 +84,28 @@ class _Converting:
             """Converted rows can take many times the memory."""
             step = max(1, len(rows) * _STEP_NBYTES // max(1, self.form.nbytes(rows)))
             for start in range(0, len(rows), step):
-                write(self.convert(rows.slice(start, step)))
+                some = self.convert(rows.slice(start, step)) if self.convert else rows.slice(start, step)
+                with _refusing(self.kind, some):
+                    write(some)
 
         with self.writer(stream) as write:
             yield write_in_steps
+
+
+@contextmanager
+def _refusing(kind: str, rows: pa.RecordBatch) -> Iterator[None]:
+    """Spark would write what Arrow's writers cannot, but it does not say what it loses."""
+    try:
+        yield
+    except NeedsSpark as reason:
+        which = "A column"
+        for index, name in enumerate(rows.schema.names):
+            try:
+                plan_output(kind, rows.select([index]), [], None, Site()).trial_nbytes(rows.select([index]))
+            except NeedsSpark:
+                which = f"The column {name}"
+                break
+        raise DataError(f"{which} cannot be converted, as {reason}. Give another --output-format.") from None
 
 
 def _survey(form: TextFormat, columns: CsvColumns | JsonColumns, pieces: Sequence[Piece]) -> Any:

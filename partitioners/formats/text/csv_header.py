@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-from partitioners.formats.text.looks import is_value, is_word
+from partitioners.formats.text.looks import SHAPES, is_value, is_word
 
 ROWS_SEEN = 200
 
@@ -74,10 +74,7 @@ class Table:
             all(row.filled == 1 or row.is_comment for row in self.above) and self.has_evident_header
         ):
             return f"could have its header on line {first.line} or on line {header.line}"
-        if _is_like(header, self.below) or any(
-            cell.strip() and cell in column
-            for cell, column in zip(header.cells, _columns(header, self.below), strict=True)
-        ):
+        if _is_like(header, self.below) or _recurs(header, self.below):
             return f"could have a header or a row on line {header.line}, which looks like the rows below it"
         if len(self.below) > 1 and header.width > 1:
             second, *rest = self.below
@@ -128,6 +125,12 @@ def _is_like(top: Row, below: Sequence[Row]) -> bool:
     """Whether a number or a date stands above others, or above nothing."""
     columns = zip(top.cells, _columns(top, below), strict=True)
     return any(is_value(cell) and (not column or any(map(is_value, column))) for cell, column in columns)
+
+
+def _recurs(top: Row, below: Sequence[Row]) -> bool:
+    """Whether a cell comes again below, but for its digits, as `red` or `A-17` may."""
+    columns = zip(top.cells, _columns(top, below), strict=True)
+    return any(cell.translate(SHAPES) in {each.translate(SHAPES) for each in column} for cell, column in columns)
 
 
 def _heads_values(top: Row, below: Sequence[Row]) -> bool:

@@ -50,6 +50,7 @@ def test_the_first_line_is_the_header_and_every_other_is_a_row(saved, text):
         ("10,5, / 11,7, / 13,2,x / 14,1,y", "--header-line"),
         ("red / green / red", "--header-line"),
         ("7", "--header-line"),
+        ("A-17,bob / A-20,al", "--header-line"),
         ("Sales,, / id,name,n / 1,a,2", "--header-line"),
         ("a,b / x,1,2 / y,3,4", "--header-line"),
         ("name / Smith, John / Doe, Jane", "--header-line"),
@@ -58,7 +59,7 @@ def test_the_first_line_is_the_header_and_every_other_is_a_row(saved, text):
         ('id\ttitle / 1\t"Weird Al / 2\tx / 3\t5"', "line 2 .*--quoting double .*--quoting none"),
         (f'id,title / {PLAIN}1,"Weird Al / 2,x / 3,5" / {PLAIN}', "line 60002 .*--quoting none"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_two_legal_readings_get_a_question(saved, text, flag):
     with pytest.raises(DataError, match=flag):
