@@ -19,7 +19,7 @@ NOT_RUN = [
     ("cluster-speed.md", ".venv/bin/python -m benchmarks"),
     ("sorting-speed.md", "pip install"),
 ]
-RUN_ELSEWHERE = {"airflow.md": "tests/airflow/test_dags.py"}
+RUN_ELSEWHERE = ["airflow.md"]  # by tests/airflow/test_dags.py, in the environment that has Airflow
 
 # What a command needs shows in its words. One that needs any of these runs only with --slow.
 NEEDS = {

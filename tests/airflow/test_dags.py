@@ -9,7 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests import manual
+
 DAGS = Path(__file__).parents[2] / "dags"
+MANUAL = manual.ROOT / "docs" / "airflow.md"
 ORDERS = pa.table({"day": [index * 7 % 31 for index in range(300)], "amount": list(range(300))})
 
 
@@ -30,10 +33,18 @@ def test_parsing_the_dags_imports_no_spark(airflow):
 
 
 def test_the_manuals_example_is_a_dag(airflow, tmp_path):
-    [example] = re.findall(r"```python\n(.*?)```", (DAGS.parent / "docs" / "airflow.md").read_text(), re.DOTALL)
-    (tmp_path / "example.py").write_text(example)
-    dag = runpy.run_path(str(tmp_path / "example.py"))["dag"]
-    assert dag.get_task("announce").upstream_task_ids == {"sort"}
+    [example] = [each for each in manual.examples(MANUAL) if each.language == "python"]
+    manual.run(example, tmp_path, names := {})
+    assert names["dag"].get_task("announce").upstream_task_ids == {"sort"}
+
+
+@pytest.mark.slow
+def test_the_manuals_commands_run(airflow, tmp_path):
+    (tmp_path / "docs").symlink_to(MANUAL.parent)
+    for example in manual.runnable(MANUAL):
+        if example.language != "python":
+            manual.run(example, tmp_path)
+    assert list(tmp_path.glob("runs/*/sorted/_SUCCESS")) and len(list(tmp_path.glob("by-city/*/part-*"))) == 2
 
 
 def test_terasort_passes_each_result_on(airflow, tmp_path):
