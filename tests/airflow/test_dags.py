@@ -1,6 +1,4 @@
 import json
-import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests import manual
+from tests.test_manual import runnable
 
 DAGS = Path(__file__).parents[2] / "dags"
 MANUAL = manual.ROOT / "docs" / "airflow.md"
@@ -41,7 +40,7 @@ def test_the_manuals_example_is_a_dag(airflow, tmp_path):
 @pytest.mark.slow
 def test_the_manuals_commands_run(airflow, tmp_path):
     (tmp_path / "docs").symlink_to(MANUAL.parent)
-    for example in manual.runnable(MANUAL):
+    for example in runnable(MANUAL):
         if example.language != "python":
             manual.run(example, tmp_path)
     assert list(tmp_path.glob("runs/*/sorted/_SUCCESS")) and len(list(tmp_path.glob("by-city/*/part-*"))) == 2
