@@ -118,8 +118,10 @@ def measure(
         repeats -= chunk.longest * chunk.metadata.num_values
         if len(dictionary := read_dictionary(chunk.number)):
             chunk.longest = int(np.diff(buffers.offsets_of(dictionary)).max())
-        # Arrow's dictionary also takes in the values of pages that are not coded.
-        if chunk.longest > _LONG_VALUE_NBYTES and sum(p.nbytes for p in chunk.pages if not p.is_coded) <= allowed:
+        # One long value would make every step tiny. Arrow's dictionary takes in the uncoded pages' values too.
+        is_modest = dictionary.nbytes + sum(page.nbytes for page in chunk.pages if not page.is_coded) <= allowed
+        del dictionary
+        if chunk.longest > _LONG_VALUE_NBYTES and is_modest:
             chunk.longest = 0
             packed.add(chunk.number)
     return Footprint([chunk.held for chunk in chunks], *_growth(chunks, group.num_rows, allowed), packed)

@@ -118,6 +118,7 @@ class RowReader:
             row += len(rows)
             if row < total or len(rows) == self._step:
                 aim = 3 * nbytes * len(rows) // max(1, 4 * rows.get_total_buffer_size())
+                aim = max(aim, _TINY_GROUP_ROWS) if footprint.packed else aim  # each batch has the whole dictionary
                 self._step = max(1, min(8 * self._step, aim, _MOST_STEP_ROWS))
                 reader.set_batch_size(next_step())
             return rows

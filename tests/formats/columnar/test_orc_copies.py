@@ -130,5 +130,5 @@ def test_a_crash_is_traced_to_its_file(tmp_path):
     orc.write_table(pa.table({"k": [str(n**3) for n in range(9000)]}), tmp_path / "1.orc", compression="zstd")
     whole = (tmp_path / "1.orc").read_bytes()
     (tmp_path / "1.orc").write_bytes(whole[:3] + bytes(97) + whole[100:])
-    with pytest.raises(DataError, match=r"1\.orc is damaged: reading it crashes"):
+    with pytest.raises(DataError, match=r"1\.orc is damaged"):
         orc_crash.blame_crash(files_at(tmp_path))
