@@ -20,6 +20,10 @@ class StorageError(PartitionersError):
     """A file system refused, or an output cannot be written safely."""
 
 
+class WorkerDied(PartitionersError):
+    """A task's process ended with no error of its own."""
+
+
 def describe(error: Exception) -> str:
     """The message to show on the command line. The system's own errors name no remedy, so they get one."""
     if not isinstance(error, OSError):

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
 
 
 def pace(result: Result) -> str:
-    return f"in {result.seconds:.1f} s ({(result.bytes or 0) / 1e6 / max(result.seconds, 0.001):,.0f} MB/s)"
+    megabytes = (result.bytes or 0) / 1e6
+    return f"in {result.seconds:.1f} s" + (f" ({megabytes / result.seconds:,.0f} MB/s)" if megabytes >= 10 else "")
 
 
 def balance_line(result: Mapping[str, Any]) -> str:

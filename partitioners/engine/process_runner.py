@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from partitioners.engine.resources import Resources, machine_cores
 from partitioners.engine.runner import Runner
 from partitioners.engine.worker import WORKER_DIED, keep_freed_memory, scratch_folder
-from partitioners.errors import PartitionersError
+from partitioners.errors import WorkerDied
 from partitioners.formats.site import Site
 from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.storage.base import Location
@@ -104,7 +104,7 @@ class ProcessRunner(Runner):
         except BaseException as error:
             self._end_workers()  # so that none still writes while the job clears its files
             if isinstance(error, BrokenExecutor):
-                raise PartitionersError(WORKER_DIED) from error
+                raise WorkerDied(WORKER_DIED) from error
             raise
         finally:
             waiter.shutdown(wait=False)

@@ -66,13 +66,15 @@ def write_sorted(frame: DataFrame, output: PathLike, *keys: Key | str, **options
     """Writes the frame's rows in total order, as Parquet unless `output_format` says otherwise.
 
     The frame is evaluated once, so it may be costly or not deterministic. Keys, nulls and options are as for
-    `sort_files`, and rows that tie keep the frame's order.
+    `sort_files`, and rows that tie keep the frame's order. With no keys, `one_file` writes the rows in that order.
     """
     source = Source.of_frame(frame)
     job = Job("sort", options, _SORTING, frame.sparkSession)
     layout, committer = _sorted_into(job, output, options)
     if not keys:
-        raise UsageError("Name the columns to sort by, after the output.")
+        if layout.unique or not committer.one_file:
+            raise UsageError("Name the columns to sort by, after the output. Only one_file=True can do without.")
+        layout = replace(layout, sorts=bool(layout.tie_break))
     named = [
         Key(quote_name(key)) if isinstance(key, str) and ":" in key and key in frame.columns else key for key in keys
     ]

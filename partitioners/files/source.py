@@ -1,12 +1,13 @@
 """Where a job's rows come from: a fixed list of files, a table of the catalog or a DataFrame."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from partitioners.engine.runner import Runner
-from partitioners.errors import UsageError
+from partitioners.errors import UsageError, WorkerDied
 from partitioners.files.description import FORMATS, Description, block_format, find_kind, rereading
 from partitioners.files.job import Job, JobOptions, Paths, as_nbytes
 from partitioners.formats.spark_rules import NeedsSpark
@@ -144,7 +145,20 @@ class Source:
 
     def rereading[Result](self, work: Callable[[Source], Result]) -> Result:
         """Starts the work again if a late row of text shows that it is to be read in another way."""
-        return rereading(self.description, lambda learnt: work(replace(self, description=learnt)))
+        with self.blaming_damage():
+            return rereading(self.description, lambda learnt: work(replace(self, description=learnt)))
+
+    @contextmanager
+    def blaming_damage(self) -> Iterator[None]:
+        """Names the ORC file that crashed a worker, if one did."""
+        try:
+            yield
+        except WorkerDied:
+            if self.kind == "orc":
+                from partitioners.formats.columnar.orc_crash import blame_crash
+
+                blame_crash(self.files)
+            raise
 
     def checked_format(self, job: Job, key_option: str | None, *others: Location) -> KeyedFormat[Any]:
         """Also says what the format leaves out. With a `key_option`, it refuses keys that need a stated type."""

@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame, Observation
 from pyspark.sql import functions as F
 
 from partitioners.datastage.link_sort import sort
+from partitioners.datastage.one_partition import gather_ordered
 from partitioners.engine.planning import task_count
 from partitioners.errors import DataError, PartitionersError, UsageError
 from partitioners.files import key_checks
@@ -62,7 +63,7 @@ def read_frame(runner: SparkRunner, source: Source) -> DataFrame:
 
 
 def move_with_sql(frame: DataFrame, source: Source, layout: Layout, stage: Stage, runner: SparkRunner) -> Moved:
-    """`frame` has `INPUT_ORDER`, unless its partitions stay as they are."""
+    """`frame` has `INPUT_ORDER`, unless it is the caller's own."""
     phases, keys = Phases(), source.description.keys
     count = layout.count or _partition_count(runner, source, frame, layout.file_nbytes)
     kind, codec = layout.output_format or source.written_kind, source.description.compression
@@ -90,7 +91,7 @@ def move_with_sql(frame: DataFrame, source: Source, layout: Layout, stage: Stage
     result = replace(
         moved.result,
         rows=written,
-        dropped_duplicates=max(0, read - written) if layout.unique else 0,
+        dropped_duplicates=(None if observed else max(0, read - written)) if layout.unique else 0,
         skipped_empty_rows=0,
         partition_rows=partition_rows,
         partition_seconds=seconds,
@@ -106,13 +107,13 @@ def move_with_sql(frame: DataFrame, source: Source, layout: Layout, stage: Stage
 def _placed(frame: DataFrame, source: Source, layout: Layout, count: int) -> DataFrame:
     keys, files = source.description.keys, len(source.files)
     range_map = layout.range_map if isinstance(layout.range_map, RangeMap) else None
+    if source.frame is not None and not layout.sorts:
+        return frame if layout.keeps_files else gather_ordered(frame)
     if layout.strategy is None and layout.spreads:
-        ties = [*layout.tie_break, *map(Key, INPUT_ORDER)]
+        ties = [*layout.tie_break, *(Key(name) for name in INPUT_ORDER if name in frame.columns)]
         return sort(
             frame, *keys, partitions=count, range_map=range_map, unique=layout.unique, tie_break=ties, seed=layout.seed
         )
-    if layout.keeps_files and source.frame is not None:
-        return frame
     if layout.keeps_files:
         routed = route_by_file(frame, files)
     else:

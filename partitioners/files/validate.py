@@ -20,7 +20,7 @@ from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.order.key_spec import Key
 from partitioners.order.trie import RangePartitioner
 from partitioners.storage.base import Location
-from partitioners.storage.listing import InputFile
+from partitioners.storage.listing import InputFile, list_files
 from partitioners.storage.publish import Target, publishing
 
 if TYPE_CHECKING:
@@ -45,20 +45,28 @@ def validate_files(
         raise UsageError("An output made with --unique has fewer rows than its input. Leave out --input or --unique.")
     given = None if source is None else Source.named(job, source, description)
     range_map, _ = read_range_map(job, range_map)
-    parts = Source.named(job, output, as_written(description) if given else description)
+    # The options describe the input, and so an output only if that is text too.
+    is_table = given and given.kind in ("csv", "tsv", "json") and _is_table(job, output)
+    untyped = Description(tuple(replace(key, type=None) for key in description.keys))
+    parts = Source.named(job, output, untyped if is_table else as_written(description) if given else description)
 
     def with_blocks(learnt: Description) -> tuple[Reading, Expected | None]:
         given_form = replace(given, description=learnt).checked_format(job, None) if given else None
         is_copy = given and given.written_kind == parts.written_kind
         described = replace(parts, description=as_written(learnt, given_form if is_copy else None) if given else learnt)
+        described = parts if is_table else described
         form = described.block_format(job.runner) if given else described.checked_format(job, None)
+        for key, kind in zip(description.keys, form.codec.types, strict=True) if is_table else ():
+            if key.type not in (None, "string", "bytes") and "string" in str(kind):
+                raise UsageError(f"{key.column} is text in {parts}, so its order as {key.type} cannot be checked.")
         partitioner = RangePartitioner(form.boundaries_of(range_map)) if range_map else None
         found = read_parts(job.runner, form, parts.files, partitioner)
         return found, read_expected(job.runner, given_form, given.files) if given else None
 
     def validate() -> Result:
         try:
-            found, expected = rereading(description, with_blocks)
+            with parts.blaming_damage(), (given or parts).blaming_damage():
+                found, expected = rereading(description, with_blocks)
         except NeedsSpark as reason:
             runner = job.leave_to_spark(reason)
             from partitioners.files.sql_validation import read_by_sql
@@ -121,6 +129,10 @@ def with_report(validate: Callable[[], Result], report: Target | None, inputs: S
         ]
         (stage.output / part_name(0)).write_bytes("".join(lines).encode(errors="backslashreplace"))
     return result
+
+
+def _is_table(job: Job, output: PathLike) -> bool:
+    return all(file.location.name.endswith((".parquet", ".orc")) for file in list_files(job.locate(output)))
 
 
 def _columns(form: Any) -> Sequence[tuple[str, str]]:

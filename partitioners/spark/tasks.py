@@ -15,7 +15,7 @@ from functools import cache
 from typing import Any
 
 from partitioners.engine.worker import WORKER_DIED, keep_freed_memory
-from partitioners.errors import PartitionersError, StorageError, describe
+from partitioners.errors import PartitionersError, StorageError, WorkerDied, describe
 from partitioners.spark import java_release
 from partitioners.storage.base import Location
 
@@ -96,7 +96,7 @@ def explain_failure(trace: str) -> PartitionersError:
             "directories (spark.local.dir, or YARN's), and run the job again."
         )
     if "Python worker exited unexpectedly" in trace:
-        return PartitionersError(WORKER_DIED)
+        return WorkerDied(WORKER_DIED)
     lines = [line for line in trace.splitlines() if line.strip() and not line[0].isspace()]
     noise = ("An error occurred while calling", "Traceback", "Driver stacktrace")
     reasons = dict.fromkeys(line.removeprefix(": ")[:500] for line in lines if not line.startswith(noise))

@@ -109,3 +109,11 @@ def test_less_than_a_file_of_rows_is_one_file(jobs, tmp_path):
 def test_options_that_cannot_hold_are_refused(jobs, tmp_path, options, message):
     with pytest.raises(P.UsageError, match=message):
         jobs.sort(tmp_path / "in.txt", tmp_path / "out", **options)
+
+
+def test_a_conversion_is_validated_with_the_keys_and_options_of_its_sort(jobs, tmp_path):
+    (tmp_path / "in.csv").write_text("k;v\n10;a\n9;b\n")
+    jobs.sort(tmp_path / "in.csv", tmp_path / "out", "k:int", separator=";", output_format="parquet")
+    assert jobs.faults(tmp_path / "out", tmp_path / "in.csv", "k:int", separator=";") == []
+    (tmp_path / "in.csv").write_text("k;v\n10;a\n")
+    assert "lost, doubled" in jobs.faults(tmp_path / "out", tmp_path / "in.csv", "k:int", separator=";")[0]

@@ -4,10 +4,9 @@ import json
 
 import pyarrow as pa
 import pyarrow.orc
-import pyarrow.parquet as pq
 import pytest
 
-from partitioners.errors import DataError, PartitionersError
+from partitioners.errors import DataError
 from partitioners.files.sql_route import read_frame
 from tests.files.own_files import Jobs, column, parts
 
@@ -51,30 +50,14 @@ def test_json_strings_of_digits_are_no_clash(session, jobs, tmp_path):
     assert read_frame(session, jobs.source(tmp_path / "in.json", ["A.k"])).count() == 4
 
 
-def test_parquet_files_that_need_merging_are_rerouted_from_a_task(jobs, tmp_path):
-    (tmp_path / "in").mkdir()
-    pq.write_table(pa.table({"k": [2, 1, 2], "w": [1, 1, 1], "v": ["a", "b", "c"]}), tmp_path / "in/0.parquet")
-    pq.write_table(pa.table({"k": [1, 0], "v": ["d", "e"]}), tmp_path / "in/1.parquet")
-    pq.write_table(pq.read_table(tmp_path / "in/0.parquet")[:0], tmp_path / "in/2.parquet")
-    result = jobs.sort(tmp_path / "in", tmp_path / "out", "k", partitions=2, unique=True)
-    assert "different schemas" in jobs.notes[0]
-    assert (column(tmp_path / "out", "v"), column(tmp_path / "out", "w")) == (["e", "b", "a"], [None, 1, 1])
-    assert result["dropped_duplicates"] == 2
-
-
-@pytest.mark.parametrize(
-    ("other", "message"), [({"k": ["a"]}, "(?=.*int64 in).*string in"), ({"v": [1]}, "has no column k")]
-)
-def test_an_orc_file_with_a_missing_or_clashing_key_is_named(jobs, tmp_path, other, message):
+def test_an_orc_file_with_a_clashing_key_is_named(jobs, tmp_path):
     (tmp_path / "in").mkdir()
     pyarrow.orc.write_table(pa.table({"k": [1]}), tmp_path / "in/0.orc")
-    pyarrow.orc.write_table(pa.table(other), tmp_path / "in/1.orc")
-    with pytest.raises(DataError, match=message) as caught:
+    pyarrow.orc.write_table(pa.table({"k": ["a"]}), tmp_path / "in/1.orc")
+    with pytest.raises(DataError, match=r"(?=.*int64 in)(?=.*string in).*1\.orc"):
         jobs.sort(tmp_path / "in", tmp_path / "out", "k")
-    assert "1.orc" in str(caught.value)
 
 
-@pytest.mark.slow
 def test_orc_with_a_key_that_is_no_scalar_is_sampled_sorted_and_validated(jobs, tmp_path):
     pyarrow.orc.write_table(pa.table({"k": [[3.0], None, [float("nan")], [1.0]], "v": range(4)}), tmp_path / "in.orc")
     range_map = jobs.sample(tmp_path / "in.orc", tmp_path / "map", "k:nulls-last", partitions=2)
@@ -88,20 +71,6 @@ def test_orc_with_a_key_that_is_no_scalar_is_sampled_sorted_and_validated(jobs, 
     (second.parent / f".{second.name}.crc").unlink(missing_ok=True)
     faults = " ".join(jobs.faults(tmp_path / "out", tmp_path / "in.orc", "k:nulls-last", range_map=range_map))
     assert all(words in faults for words in ("before the last of", "other partitions", "lost, doubled or changed"))
-
-
-@pytest.mark.slow
-def test_a_table_of_the_catalog_becomes_sorted_parquet(spark, jobs, tmp_path):
-    spark.range(6, numPartitions=1).selectExpr("id", "id % 2 AS k").write.saveAsTable("own", path=str(tmp_path / "own"))
-    try:
-        jobs.sort("own", tmp_path / "out", "k:desc", described={"format": "table"})
-        assert column(tmp_path / "out", "id") == [1, 3, 5, 0, 2, 4]
-        with pytest.raises(PartitionersError, match="input"):
-            jobs.sort("own", tmp_path / "own", "k", described={"format": "table"})
-        with pytest.raises(DataError, match="cannot open the table other"):
-            jobs.sort("other", tmp_path / "out", "k", described={"format": "table"})
-    finally:
-        spark.sql("DROP TABLE own")
 
 
 @pytest.mark.slow

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from itertools import pairwise
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 import pyarrow as pa
@@ -28,9 +28,9 @@ class BatchFormat(ArrowFormat):
     write_nbytes = 32 * MIB
     samples_cheaply = True
 
-    def __init__(self, schema: pa.Schema, keys: Sequence[Key], name: Any, is_uneven: bool) -> None:
-        found = [find_key(schema, key, name) for key in keys]
-        self._schema, self._is_uneven = schema, is_uneven
+    def __init__(self, schema: pa.Schema, keys: Sequence[Key], first_file: InputFile | None, is_uneven: bool) -> None:
+        found = [find_key(schema, key, cast(Any, "The input")) for key in keys]
+        self._schema, self._first_file, self._is_uneven = schema, first_file, is_uneven
         self.key_paths = [path for path, _ in found]
         self._codec = KeyCodec(tuple(keys), tuple(kind for _, kind in found))
 
@@ -61,6 +61,12 @@ class BatchFormat(ArrowFormat):
                 progress = before + (chosen + 0.5) / len(rows) / batches
                 yield Sample(keys.take(np.arange(len(keys))), progress, weights, weights * rows.nbytes / len(rows))
             before = batch.progress
+
+    def first_rows(self) -> pa.RecordBatch:
+        if self._first_file is None:
+            return pa.RecordBatch.from_pylist([], self._schema)
+        with _opened(self._first_file) as reader:
+            return reader.get_batch(0).select(range(len(self._schema))).slice(0, 1024)
 
     def key_values(self, rows: pa.RecordBatch) -> list[pa.Array]:
         return [column_at(rows, path) for path in self.key_paths]
