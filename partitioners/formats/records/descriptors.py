@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from partitioners.order.keys import Bytes, Indices
 
@@ -15,9 +16,11 @@ def candidates(data: Bytes) -> tuple[Indices, Indices]:
     is_zero = data == 0
     is_pair = is_zero[:-1] & is_zero[1:]
     places = np.flatnonzero(is_pair[2:] > is_pair[:-2])
-    lengths = data.take(places).astype(np.int64) << 8 | data.take(places + 1)
+    lengths = data.take(places).astype(np.uint16) << 8 | data[1:].take(places)
     is_valid = (lengths >= RDW_NBYTES) & (lengths <= MOST_NBYTES)
-    return places[is_valid], (places + lengths)[is_valid]
+    if not is_valid.all():
+        places, lengths = places.compress(is_valid), lengths.compress(is_valid)
+    return places, places + lengths
 
 
 def leading_on(places: Indices, ends: Indices, nbytes: int, steps: int) -> tuple[Indices, Indices]:
@@ -40,12 +43,19 @@ def record_edges(data: Bytes) -> Indices:
         return np.zeros(1, np.int64)
     # Fields of binary numbers look like descriptors too, but few of them are where another record ends.
     is_end = np.zeros(len(data) + MOST_NBYTES, bool)
-    for _ in range(3):
+    for _ in range(2):
         is_end[ends] = is_end[0] = True
-        is_kept = is_end.take(places)
+        kept = np.flatnonzero(is_end.take(places))
+        if len(kept) == len(places):
+            break
         is_end[ends] = False
-        places, ends = places[is_kept], ends[is_kept]
-    # Python then steps only from each stretch of neighbours to the next.
+        places, ends = places.take(kept), ends.take(kept)
+    ends = ends if (ends[:-1] == places[1:]).all() else ends[_followed(places, ends)]
+    return np.append(0, ends[: np.searchsorted(ends, len(data), "right")])
+
+
+def _followed(places: Indices, ends: Indices) -> NDArray[np.bool_]:
+    """Which candidates the first leads to. Python steps only from each stretch of neighbours to the next."""
     lasts = np.flatnonzero(np.append(ends[:-1] != places[1:], True))
     nexts = np.minimum(np.searchsorted(places, ends[lasts]), len(places) - 1)
     goes_on, stretches = (places[nexts] == ends[lasts]).tolist(), np.searchsorted(lasts, nexts).tolist()
@@ -55,8 +65,7 @@ def record_edges(data: Bytes) -> Indices:
     changes = np.zeros(len(places) + 1, np.int8)
     changes[np.append(0, nexts[taken[:-1]])] += 1
     changes[lasts[taken] + 1] -= 1
-    ends = ends[np.cumsum(changes[:-1], dtype=np.int8) > 0]
-    return np.append(0, ends[: np.searchsorted(ends, len(data), "right")])
+    return np.cumsum(changes[:-1], dtype=np.int8) > 0
 
 
 def is_blocked(data: Bytes) -> bool:
