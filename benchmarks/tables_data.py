@@ -16,6 +16,15 @@ def lineitem(folder: Path, scale: float, kind: str) -> None:
     subprocess.run([*command, f"--output-dir={folder}"], check=True)
 
 
+def sales(folder: Path, rows: int) -> None:
+    """An id, one of 3,600 cities or null, a double, a date, a small integer and a note of 30 bytes."""
+    columns = """
+        i AS id, if(hash(i, 1) % 50 = 0, NULL, 'city-' || hash(i * 5) % 3600) AS city,
+        (hash(i * 5 + 1) % 10000000) / 100 AS amount, date '2020-01-01' + (hash(i * 5 + 2) % 2000)::int AS day,
+        (hash(i * 5 + 3) % 100)::int AS quantity, 'note for item ' || lpad(hex(hash(i * 5 + 4)), 16, '0') AS note"""
+    _write(folder, rows, columns, "parquet", "FORMAT parquet")
+
+
 def urls(folder: Path, rows: int) -> None:
     """Every URL starts with the same 51 bytes."""
     columns = """
