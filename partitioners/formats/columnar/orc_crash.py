@@ -19,7 +19,7 @@ def blame_crash(files: Sequence[InputFile]) -> None:
     done = subprocess.run(command, input=pickle.dumps(list(files)), capture_output=True, check=False)
     if (done.returncode < 0 or done.returncode == _DAMAGED) and (begun := done.stdout.count(b"\n")):
         raise DataError(
-            f"{files[begun - 1]} is damaged, so that Arrow crashes on it. Restore the file, or move it out of the input."
+            f"{files[begun - 1]} is damaged, and crashes Arrow. Restore the file, or move it out of the input."
         )
 
 

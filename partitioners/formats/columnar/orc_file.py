@@ -16,7 +16,7 @@ from partitioners.formats.columnar import orc_schema
 from partitioners.formats.columnar import orc_tail as tails
 from partitioners.formats.columnar.orc_tail import Tail, WithTail
 from partitioners.formats.columnar.protobuf import first, read_message
-from partitioners.formats.columnar.steps import SKEW, bands_within, cut, in_bands, step_nbytes
+from partitioners.formats.columnar.steps import SKEW, bands_within, cut, in_bands, return_freed_memory, step_nbytes
 from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.formats.table_schema import leaf_count, reporting_damage
 from partitioners.storage.listing import InputFile
@@ -117,12 +117,15 @@ class OrcFile:
             rows = self.stripe_rows[stripe]
             blocks = min(_BLOCKS_PER_COLUMN * self.tail.block_nbytes, 3 * mean * rows // max(1, len(self.types)))
             held = [count * (_READER_NBYTES + blocks) for count in counts]
+            if sum(held) > allowed:
+                return_freed_memory()
             if sum(held) <= worker_nbytes * 3 // 4:
                 steps = self.reader.reader.iter_batches(max(1, min(step, rows)), [stripe], names)
                 return _joined(steps, nbytes // 4)
             window = max(1, min(rows, most_rows or rows, worker_nbytes // 8 // mean))
 
             def read_band(band: slice) -> Iterator[pa.RecordBatch]:
+                return_freed_memory()
                 return self.reader.reader.iter_batches(window, [stripe], names[band])
 
             return in_bands(read_band, bands_within(held, worker_nbytes // 4), -(-rows // window))

@@ -18,7 +18,7 @@ from partitioners.formats.columnar.calendars import check_modern
 from partitioners.formats.columnar.conforming import conform_rows
 from partitioners.formats.columnar.orc_tail import Tail
 from partitioners.formats.columnar.protobuf import Message, first, message_bytes, read_message
-from partitioners.formats.columnar.steps import bands_within
+from partitioners.formats.columnar.steps import bands_within, return_freed_memory
 from partitioners.formats.columnar.table_output import EndingSink, TableOutput
 from partitioners.formats.columnar.widening import FORM
 from partitioners.formats.site import Site
@@ -31,6 +31,7 @@ from partitioners.units import GIB, MIB
 CODECS = {"gzip": "zlib", "none": "uncompressed"}  # where ORC's names differ from Parquet's
 
 _COLUMN_NBYTES = 768 * 1024  # what Arrow's writer holds for each column, however few the rows
+_FEW_COLUMNS = 32
 _VALUES, _HAS_NULL = 1, 10  # fields of a column's statistics
 
 
@@ -83,12 +84,14 @@ class OrcOutput(TableOutput):
 
     def _open(self, sink: Any, band: slice, stripe_nbytes: int, rows: int = 4096) -> orc.ORCWriter:
         before, last = self._ids_before[band.start], self._ids_before[band.stop]
+        if not (is_narrow := self._ids_before[-1] <= _FEW_COLUMNS):
+            return_freed_memory()
         return orc.ORCWriter(
             pa.PythonFile(sink, mode="w"),
             batch_size=max(1, min(rows, 4096)),
             stripe_size=stripe_nbytes,
             compression=CODECS.get(self._heritage.codec, self._heritage.codec),
-            compression_block_size=(256 if self._ids_before[-1] <= 32 else 64) * 1024,
+            compression_block_size=(256 if is_narrow else 64) * 1024,
             dictionary_key_size_threshold=0.8,
             bloom_filter_columns=[number - before for number in self._filtered if before < number <= last],
             bloom_filter_fpp=0.01,

@@ -1,6 +1,8 @@
 """Keeps the rows that a reader of tables holds at once within a worker's memory."""
 
+import ctypes
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice, pairwise
 
 import numpy as np
@@ -44,6 +46,12 @@ def cut(
     starts = np.unique(np.searchsorted(running, np.arange(0, running[-1], nbytes), "right")).tolist()
     for start, end in pairwise([0, *starts[1:], len(rows)]):
         yield pa.concat_batches([rows.slice(start, end - start)])  # a copy, which keeps no other rows alive
+
+
+def return_freed_memory() -> None:
+    """ORC's library touches little of its large buffers, but other parts each time, which glibc would all keep."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def bands_within(sizes: Sequence[int], most: int) -> list[slice]:
