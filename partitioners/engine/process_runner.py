@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,7 +19,7 @@ from partitioners.formats.site import Site
 from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.storage.base import Location
 from partitioners.storage.local import LocalStorage
-from partitioners.storage.schemes import locate
+from partitioners.storage.schemes import S3_SCHEMES, UnsupportedScheme, locate
 from partitioners.units import MIB
 
 if TYPE_CHECKING:
@@ -70,6 +71,10 @@ class ProcessRunner(Runner):
             location = locate(path, {})
             if isinstance(location.storage, LocalStorage):
                 return location
+        is_on_s3 = path.lower().partition("://")[0] in S3_SCHEMES
+        if is_on_s3 and self._bare_paths_are_local and not any("credential.provider.path" in key for key in self.conf):
+            with suppress(UnsupportedScheme):
+                return locate(path, {key.removeprefix("spark.hadoop."): value for key, value in self.conf.items()})
         raise NeedsSpark(f"{path} may not be on this machine")
 
     def expect(self, nbytes: int, may_crash: bool = False) -> None:

@@ -56,7 +56,7 @@ class Reducer:
 
     def write(self, partition: int, blocks: Sequence[Block], started: float) -> Part:
         written, dropped = Tally(), Tally()
-        attempt = attempt_name(part_name(partition))
+        attempt = attempt_name(part_name(partition, self.output.suffix))
         in_order = sorted(blocks, key=lambda block: block[:2])
         if self.sorts:
             parts = RunSorter(self.form, self.run_nbytes, scratch_folder(), self.encrypts).sort(in_order)

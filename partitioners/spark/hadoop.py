@@ -18,7 +18,9 @@ from partitioners.storage.base import Location
 from partitioners.storage.hdfs import JVM_CLIENTS, HdfsStorage
 from partitioners.storage.local import LocalStorage
 from partitioners.storage.remote import Login
-from partitioners.storage.schemes import SETTINGS, UnsupportedScheme, locate, token_issuer
+from partitioners.storage.s3 import S3Storage
+from partitioners.storage.s3_client import SECRETS
+from partitioners.storage.schemes import S3_SCHEMES, SETTINGS, UnsupportedScheme, locate, token_issuer
 
 if TYPE_CHECKING:
     from pyspark import SparkContext
@@ -31,6 +33,9 @@ def locate_for_tasks(context: SparkContext, text: str) -> Location:
     if text.startswith("file:"):
         return locate(text, {})
     settings = _settings(context)
+    scheme, _, rest = (text if "://" in text else settings.get("fs.defaultFS", "")).partition("://")
+    if scheme.lower() in S3_SCHEMES:
+        settings |= _stored_keys(context, rest.partition("/")[0])
     location = locate(text, settings, lambda uri: _login(context, uri and token_issuer(uri, settings)))
     if isinstance(storage := location.storage, HdfsStorage):
         JVM_CLIENTS[storage] = lambda: JvmHdfsStorage(storage.uri(""), file_system(context, storage.uri("/")))
@@ -45,7 +50,7 @@ def locate_for_spark(context: SparkContext, text: str) -> Location:
     with suppress(UnsupportedScheme):
         location = locate_for_tasks(context, text)
         # Only the JVM can show a key server a token or a keytab.
-        if isinstance(location.storage, LocalStorage) or not _has_guarded_keys(_settings(context)):
+        if isinstance(location.storage, LocalStorage | S3Storage) or not _has_guarded_keys(_settings(context)):
             return location
         text = location.uri
     return JvmStorage.locate(context, text)
@@ -92,6 +97,19 @@ def _settings(context: SparkContext) -> dict[str, str]:
     return {key: value.strip() for key, value in settings.items()} | {
         "fs.permissions.umask-mode": f"{umask.toShort():o}"
     }
+
+
+def _stored_keys(context: SparkContext, bucket: str) -> dict[str, str]:
+    """S3's keys from Hadoop's credential stores, such as a JCEKS file."""
+    conf = internals.java_class("org.apache.hadoop.conf.Configuration")(internals.hadoop_configuration(context))
+    prefixes = ("fs.s3a.", f"fs.s3a.bucket.{bucket}.")
+    stores = [conf.get(f"{prefix}security.credential.provider.path") for prefix in (*prefixes[::-1], "hadoop.")]
+    if not any(stores):
+        return {}
+    conf.set("hadoop.security.credential.provider.path", ",".join(filter(None, stores)))
+    with java_errors("the credential store"):
+        found = {prefix + name: conf.getPassword(prefix + name) for prefix in prefixes for name in SECRETS}
+    return {key: "".join(letters).strip() for key, letters in found.items() if letters}
 
 
 def _login(context: SparkContext, uri: str | None) -> Login:

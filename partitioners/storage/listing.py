@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from partitioners.errors import DataError
 from partitioners.storage.base import Location, Storage
+from partitioners.storage.local import mapped
 from partitioners.storage.names import is_partition, some_of
-from partitioners.storage.search import Search, mapped
+from partitioners.storage.search import Search
 
 _NUMBER = re.compile("([0-9]+)")
 

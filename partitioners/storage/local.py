@@ -4,11 +4,12 @@ import errno
 import os
 import shutil
 import stat
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from partitioners.storage.base import Entry, Location
+from partitioners.storage.base import Entry, Location, in_parallel
 
 DANGLING = "a link to nothing"
 _ODDITIES = {stat.S_IFIFO: "a pipe", stat.S_IFCHR: "a device", stat.S_IFBLK: "a device", stat.S_IFSOCK: "a socket"}
@@ -35,6 +36,11 @@ def is_local(location: Location) -> bool:
 def resolved(location: Location) -> Location:
     """With its symbolic links followed."""
     return Location(location.storage, os.path.realpath(location.path)) if is_local(location) else location
+
+
+def mapped[T, R](place: Location, action: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """In threads where each call waits for a server. On a local disk they would only take turns."""
+    return list(map(action, items)) if is_local(place) else in_parallel(action, items)
 
 
 def attribute(path: str, name: str) -> bytes | None:

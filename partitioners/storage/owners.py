@@ -14,7 +14,7 @@ from partitioners.storage.base import Location
 HEARTBEAT_SECONDS = 2.0
 # Outlasts a NameNode's failover, during which a live job cannot beat.
 DEAD_AFTER_SECONDS = 90.0
-_BEAT = "heartbeat"
+BEAT = "heartbeat"
 
 
 def _process_name(pid: int) -> tuple[str, str] | None:
@@ -38,9 +38,9 @@ def heartbeat(folder: Location) -> Iterator[None]:
     def beat() -> None:
         while not stopped.wait(HEARTBEAT_SECONDS):
             with suppress(OSError):  # the job meets the same fault, and reports it
-                (folder / _BEAT).write_bytes(b"")
+                (folder / BEAT).write_bytes(b"")
 
-    (folder / _BEAT).write_bytes(b"")
+    (folder / BEAT).write_bytes(b"")
     thread = threading.Thread(target=beat, daemon=True)
     thread.start()
     try:
@@ -81,5 +81,5 @@ def _is_hidden_process(pid: int) -> bool:
 
 
 def _last_beat_ns(folder: Location) -> int | None:
-    entry = (folder / _BEAT).stat() or folder.stat()
+    entry = (folder / BEAT).stat() or folder.stat()
     return entry.modified_ns if entry else None

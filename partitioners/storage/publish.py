@@ -3,14 +3,17 @@
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 
 from partitioners.errors import StorageError
 from partitioners.storage import job_outputs, local, protection
 from partitioners.storage.base import Location, in_parallel
 from partitioners.storage.names import SUCCESS, is_hidden
 from partitioners.storage.replacing import OldOutput, Target, check_place, replaceable
+from partitioners.storage.s3 import S3Storage
+from partitioners.storage.s3_stage import UploadStage
 from partitioners.storage.stage import Stage, claimed, refill, root_of, swap
 from partitioners.storage.webhdfs import WebHdfsStorage
 
@@ -24,7 +27,7 @@ def check_output(target: Target, inputs: Sequence[Location] = (), one_file: bool
     check_place(target.location, inputs)
     location = local.resolved(target.location)
     if location.stat() or root_of(location).stat():
-        with claimed(location) as stage:
+        with _claimed(location, one_file) as stage:
             _prepare(stage, location, replaceable(target, one_file))
 
 
@@ -36,10 +39,8 @@ def publishing(target: Target, inputs: Sequence[Location] = (), one_file: bool =
     """
     with _publishing(target, inputs, one_file) as stage:
         yield stage
-        if not one_file:
-            if target.run_id is not None:
-                (stage.output / job_outputs.RUN_ID).write_bytes(target.run_id.encode())
-            (stage.output / SUCCESS).write_bytes(b"")
+        if not one_file and target.run_id is not None:
+            (stage.output / job_outputs.RUN_ID).write_bytes(target.run_id.encode())
     if one_file:
         job_outputs.mark_file(local.resolved(target.location), target.run_id)
 
@@ -57,24 +58,33 @@ def publish_file(target: Target, content: bytes, inputs: Sequence[Location] = ()
 @contextmanager
 def working_folder(location: Location) -> Iterator[Location]:
     """A folder for data that nobody keeps. It goes at the end or, after a crash, when the next job asks for it."""
-    with claimed(local.resolved(location)) as stage:
-        yield stage.attempts
+    with _claimed(local.resolved(location)) as stage:
+        yield stage.folder / "attempts"
 
 
 @contextmanager
 def _publishing(target: Target, inputs: Sequence[Location], one_file: bool) -> Iterator[Stage]:
     check_place(target.location, inputs)
     location = local.resolved(target.location)
-    with claimed(location) as stage:
+    with _claimed(location, one_file) as stage:
         old = replaceable(target, one_file)
         _prepare(stage, location, old)
         with _syncing(stage) if old and old.has_content else nullcontext(stage) as given:
             yield given
-        if not stage.output.stat():
+        if not stage.exists():
             raise StorageError(f"Another job took this one for dead and cleared its work on {location}. Run it again.")
-        if one_file:
-            _keep_only_part(stage)
-        _commit(stage, replace(target, location=location), inputs, one_file)
+        check_place(location, inputs)
+        old = replaceable(replace(target, location=location), one_file)
+        if isinstance(stage, UploadStage):
+            stage.commit(old)
+        else:
+            _commit_by_renames(stage, old, one_file)
+
+
+def _claimed(location: Location, one_file: bool = False) -> AbstractContextManager[Stage]:
+    return claimed(
+        location, partial(UploadStage, one_file=one_file) if isinstance(location.storage, S3Storage) else Stage
+    )
 
 
 def _prepare(stage: Stage, location: Location, old: OldOutput | None) -> None:
@@ -94,20 +104,26 @@ def _keep_only_part(stage: Stage) -> None:
     (stage.folder / "rest" / name).rename(stage.output)
 
 
-def _commit(stage: Stage, target: Target, inputs: Sequence[Location], one_file: bool) -> None:
-    location = target.location
-    check_place(location, inputs)
-    old = replaceable(target, one_file)
+def _commit_by_renames(stage: Stage, old: OldOutput | None, one_file: bool) -> None:
+    location = stage.location
+    # Where only Spark's JVM reaches an object store, a rename is a copy of file after file.
+    is_atomic = protection.has_protection(location)
+    if one_file:
+        _keep_only_part(stage)
+    elif is_atomic:
+        (stage.output / SUCCESS).write_bytes(b"")
     syncs = old and old.has_content and local.is_local(location)
     if old and one_file:
         protection.copy_access(location, stage.output)
     if syncs:
         in_parallel(local.sync, _paths_under(stage.output))
-    if old and old.entry.is_folder and protection.has_protection(location):
+    if old and old.entry.is_folder and is_atomic:
         protection.check_quota(location, stage.output)
         refill(stage, location, old.children)
     else:
         swap(stage, location, replaces=old is not None)
+    if not (one_file or is_atomic):
+        (location / SUCCESS).write_bytes(b"")
     if syncs:
         in_parallel(local.sync, [location.path, location.parent.path])
 
@@ -139,7 +155,7 @@ def _syncing(stage: Stage) -> Iterator[Stage]:
     with ThreadPoolExecutor(1) as thread:
         syncing = thread.submit(keep_syncing)
         try:
-            yield Stage(Location(storage, stage.folder.path))
+            yield replace(stage, folder=Location(storage, stage.folder.path))
         finally:
             stopped.set()
     syncing.result()

@@ -11,9 +11,8 @@ from partitioners.errors import StorageError, UsageError
 from partitioners.storage import job_outputs
 from partitioners.storage.base import Entry, Location
 from partitioners.storage.hdfs_features import Hdfs
-from partitioners.storage.local import DANGLING, is_local, resolved
+from partitioners.storage.local import DANGLING, is_local, mapped, resolved
 from partitioners.storage.names import SUCCESS, is_hidden, is_partition, some_of
-from partitioners.storage.search import mapped
 from partitioners.storage.tables import Table, folders_above, table_at, table_by_probing
 
 

@@ -13,14 +13,17 @@ from partitioners.storage.hdfs import HdfsStorage
 from partitioners.storage.hdfs_client import NATIVE_SETTINGS
 from partitioners.storage.local import LocalStorage
 from partitioners.storage.remote import Login
+from partitioners.storage.s3 import S3Storage
+from partitioners.storage.s3_client import S3_SETTINGS, S3Settings
 from partitioners.storage.webhdfs import WebHdfsStorage
 
 # Matches every one of Hadoop's settings that `locate` and the storages read.
 SETTINGS = (
-    rf"{NATIVE_SETTINGS}|fs\.(defaultFS|permissions\.umask-mode|viewfs\.mounttable\..+)|hadoop\.rpc\.protection"
+    rf"{NATIVE_SETTINGS}|{S3_SETTINGS}|fs\.(defaultFS|permissions\.umask-mode|viewfs\.mounttable\..+)|hadoop\.rpc\.protection"
     r"|dfs\.(replication|blocksize|http\.policy|encrypt\.data\.transfer|user\.home\.dir\.prefix)"
     r"|dfs\.namenode\.(https?-address.*|posix\.acl\.inheritance\.enabled)"
 )
+S3_SCHEMES = ("s3a", "s3")
 # Hadoop takes a path's characters as they are, so `?`, `#` and `%` are not URL syntax here.
 _URI = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*):(?://(?P<authority>[^/]*)|(?=/))(?P<path>.*)", re.DOTALL)
 _HOST_AND_PORT = re.compile(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\])(?::\d{1,5})?", re.ASCII)
@@ -51,16 +54,18 @@ def locate(text: str, hadoop: Mapping[str, str], login: Callable[[str | None], L
         if authority not in ("", "localhost"):
             raise UsageError(f"{text} names a host, {authority}. For a local path write file:///{authority}{path}.")
         return Location(LocalStorage(), os.path.abspath(path))
-    if scheme not in ("hdfs", "webhdfs", "swebhdfs", "viewfs"):
+    if scheme not in ("hdfs", "webhdfs", "swebhdfs", "viewfs", *S3_SCHEMES):
         raise UnsupportedScheme(
-            f"Cannot open {text}: this job reads and writes file, hdfs, viewfs, webhdfs and swebhdfs paths, not "
-            f"{scheme}. Copy the data with `hadoop distcp`."
+            f"Cannot open {text}: this job reads and writes file, hdfs, viewfs, webhdfs, swebhdfs, s3a and s3 paths, "
+            f"not {scheme}. Copy the data with `hadoop distcp`."
         )
     if not authority and scheme == default.scheme:
         authority = default.netloc
     if not path.startswith("/"):
         path = f"{hadoop.get('dfs.user.home.dir.prefix', '/user')}/{login(None).user}/{path}"
     path = "/" + posixpath.normpath(path).lstrip("/")
+    if scheme in S3_SCHEMES:
+        return Location(_bucket(scheme, authority, hadoop), path)
     if scheme == "viewfs":
         return locate(_follow_mount(authority or "default", path, hadoop), hadoop, login)
     if not _HOST_AND_PORT.fullmatch(authority):
@@ -77,6 +82,19 @@ def locate(text: str, hadoop: Mapping[str, str], login: Callable[[str | None], L
     else:
         storage = WebHdfsStorage.of(scheme, authority, hadoop, identity)
     return Location(storage, path)
+
+
+def _bucket(scheme: str, bucket: str, hadoop: Mapping[str, str]) -> S3Storage:
+    if not re.fullmatch(r"[\w.-]+", bucket, re.ASCII):
+        # The path is not quoted, as what stands before an @ is a key.
+        raise UsageError(
+            f"A path on S3 is {scheme}://BUCKET/PATH, with no keys or port in it. Give those in fs.s3a.access.key, "
+            "fs.s3a.secret.key and fs.s3a.endpoint."
+        )
+    settings = S3Settings.of(bucket, hadoop)
+    if setting := settings.left_to_hadoop:
+        raise UnsupportedScheme(f"Only Hadoop's own client can follow {setting}, which {scheme}://{bucket} has.")
+    return S3Storage(scheme, bucket, settings.get("endpoint"), settings)
 
 
 def _follow_mount(table: str, path: str, hadoop: Mapping[str, str]) -> str:

@@ -2,16 +2,16 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from typing import NamedTuple
 
 from partitioners.errors import DataError
-from partitioners.storage.base import Entry, Location, in_parallel
+from partitioners.storage.base import Entry, Location
 from partitioners.storage.hdfs_features import open_files
-from partitioners.storage.local import DANGLING, is_local, resolved
-from partitioners.storage.names import SIDE_FILE, is_hidden, is_partition, some_of
+from partitioners.storage.local import DANGLING, is_local, mapped, resolved
+from partitioners.storage.names import SIDE_FILE, UNFINISHED, is_hidden, is_partition, some_of
 from partitioners.storage.tables import Table, folders_above, table_at, table_by_probing
 
 _WILDCARD = re.compile(r"[*?[{]")
@@ -19,11 +19,6 @@ _ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
 # These mean something else in each process, or have no size.
 _SYSTEM_FILE = re.compile(r"/dev/(std(in|out|err)|fd/.*)|/(proc|sys)/.*")
 _NEVER_DATA = re.compile(r"\.DS_Store|\._.*|\.git.*|\.ipynb_checkpoints|\..*\.tera(-output)?|\.tera-.*|_logs")
-
-
-def mapped[T, R](place: Location, action: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """In threads where each call waits for a server. On a local disk they would only take turns."""
-    return list(map(action, items)) if is_local(place) else in_parallel(action, items)
 
 
 class _Folder(NamedTuple):
@@ -89,6 +84,7 @@ class Search:
                 matches = [child for child in children if child.name == pattern or _matches(child.name, pattern)]
                 if matches:
                     self._refuse(table_at(folder, children))
+                    _refuse_unfinished(folder, children)
                 roots += [child for child in matches if child.name == pattern or self._is_visible(child)]
         return roots
 
@@ -109,6 +105,7 @@ class Search:
         location = self._at(folder.path)
         children = location.children()
         self._refuse(table_at(location, children))
+        _refuse_unfinished(location, children)
         visible = list(filter(self._is_visible, children))
         self._probe_above(child for child in visible if child.is_link)
         files = [child for child in visible if not child.is_folder]
@@ -158,6 +155,13 @@ class Search:
                 f"{table.seen_from(self.source)}, so only its log knows which files and rows count. Give the table's "
                 'name in the catalog with --format table (format="table" in Python).'
             )
+
+
+def _refuse_unfinished(folder: Location, children: Sequence[Entry]) -> None:
+    if any(child.name == UNFINISHED for child in children):
+        raise DataError(
+            f"{folder} is not whole: a job is publishing it, or died while it did. Wait for that job, or run it again."
+        )
 
 
 def _odd_input(location: Location, what: str) -> DataError:

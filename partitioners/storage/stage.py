@@ -6,14 +6,14 @@ nothing is at the output's path. Whoever finds the folder of a dead job undoes a
 
 import random
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from partitioners.errors import StorageError
 from partitioners.storage import owners
 from partitioners.storage.base import Entry, Location, in_parallel
-from partitioners.storage.search import mapped
+from partitioners.storage.local import mapped
 
 _CLAIM_TRIES = 3
 
@@ -21,6 +21,7 @@ _CLAIM_TRIES = 3
 @dataclass(frozen=True)
 class Stage:
     folder: Location
+    location: Location  # of the output
 
     @property
     def output(self) -> Location:
@@ -37,6 +38,20 @@ class Stage:
         pairs = [(self.attempts / attempt, self.output / name) for attempt, name in attempts_and_names]
         in_parallel(Location.make_folder, list({new.parent for _, new in pairs} - {self.output}))
         in_parallel(lambda pair: pair[0].rename(pair[1]), pairs)
+
+    def exists(self) -> bool:
+        return self.output.stat() is not None
+
+    def is_alive(self, own: Stage) -> bool:
+        return owners.is_alive(self.folder, own.folder)
+
+    def clear(self) -> None:
+        _undo(self, self.location)
+        # Under a new name, tasks that still run can add nothing to it.
+        doomed = self.folder.parent / f"{self.folder.name}-cleared"
+        with suppress(FileNotFoundError):
+            self.folder.rename(doomed)
+        doomed.delete()
 
 
 def swap(stage: Stage, location: Location, replaces: bool) -> None:
@@ -88,37 +103,29 @@ def root_of(location: Location) -> Location:
 
 
 @contextmanager
-def claimed(location: Location) -> Iterator[Stage]:
+def claimed(location: Location, make: Callable[[Location, Location], Stage]) -> Iterator[Stage]:
     """A working folder, once no live job has one for this output."""
     root = root_of(location)
     for tries_left in reversed(range(_CLAIM_TRIES)):
-        stage = Stage(root / owners.new_folder_name())
+        stage = make(root / owners.new_folder_name(), location)
         try:
             stage.folder.make_folder()
         except FileNotFoundError:
             stage.folder.make_folder()  # a job that just ended took the empty root away
         try:
             with owners.heartbeat(stage.folder):
-                others = [Location(root.storage, entry.path) for entry in root.children()]
-                others = [other for other in others if other.name != stage.folder.name]
-                if not any(owners.is_alive(other, stage.folder) for other in others):
+                others = [
+                    make(root / entry.name, location) for entry in root.children() if entry.name != stage.folder.name
+                ]
+                if not any(other.is_alive(stage) for other in others):
                     for other in others:
-                        _clear(Stage(other), location)
+                        other.clear()
                     yield stage
                     return
         finally:
-            _clear(stage, location)
+            stage.clear()
             with suppress(OSError):
                 root.delete(recursive=False)
         # Two jobs that start together both step back, and the pause lets one through.
         time.sleep(random.random() * tries_left / 2)
     raise StorageError(f"Another job is writing {location}. Wait for it to end, or name another output.")
-
-
-def _clear(stage: Stage, location: Location) -> None:
-    _undo(stage, location)
-    # Under a new name, tasks that still run can add nothing to it.
-    doomed = stage.folder.parent / f"{stage.folder.name}-cleared"
-    with suppress(FileNotFoundError):
-        stage.folder.rename(doomed)
-    doomed.delete()

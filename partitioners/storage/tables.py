@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from partitioners.storage.base import Entry, Location
-from partitioners.storage.local import resolved
+from partitioners.storage.local import mapped, resolved
 
 _LOGS = {
     "_delta_log": "a Delta table",
@@ -57,7 +57,7 @@ def table_by_probing(folder: Location) -> Table | None:
     if _ACID_FOLDER.fullmatch(folder.name):
         return Table(folder.parent, _ACID, folder.name)
     with suppress(PermissionError):
-        return table_at(folder, filter(None, [(folder / name).stat() for name in _LOGS]))
+        return table_at(folder, filter(None, mapped(folder, Location.stat, [folder / name for name in _LOGS])))
     return None
 
 

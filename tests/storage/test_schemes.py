@@ -53,7 +53,10 @@ def test_a_bare_path_is_local_without_a_cluster(tmp_path, monkeypatch):
     ("text", "hadoop", "message"),
     [
         ("", {}, "empty"),
-        ("s3a://bucket/a", HADOOP, "not s3a"),
+        ("gs://bucket/a", HADOOP, "not gs"),
+        ("s3a://key:se/cret@bucket/a", {}, "with no keys"),
+        ("s3a://bucket/a", {"fs.s3a.bucket.bucket.encryption.algorithm": "CSE-KMS"}, "fs.s3a.encryption.algorithm"),
+        ("s3://bucket/a", {"fs.s3a.aws.credentials.provider": "com.example.Vault"}, "credentials.provider"),
         ("/a", {"fs.defaultFS": "abfs://container"}, "not abfs"),
         ("hdfs:///a", {}, "HADOOP_CONF_DIR"),
         ("file://tmp/a", {}, "file:///tmp/a"),
