@@ -25,6 +25,7 @@ def run(source: Source, layout: Layout, committer: Committer, job: Job) -> Resul
     if not committer.one_file and _FILE_NAME.search(name := committer.target.location.name):
         job.say(f"{name} will be a folder of parts. A sort writes a single file with --one-file.")
     with committer.staging(source.protected(job)) as stage, staying_unchanged(source.files):
+        stage = stage if source.folders or layout.rename else stage.with_final_names()
         try:
             moved = source.rereading(lambda read: move_blocks(read, layout, stage, job))
         except NeedsSpark as reason:
@@ -41,7 +42,7 @@ def run(source: Source, layout: Layout, committer: Committer, job: Job) -> Resul
         if layout.rename:
             names = [layout.rename(part, index) for index, part in enumerate(moved.names)]
             for old, new in zip(moved.names, names, strict=True):
-                (stage.output / old).rename(stage.output / new)
+                stage.rename(old, new)
             moved = replace(moved, names=names)
         for side, content in layout.side_files(moved).items():
             (stage.output / side).write_bytes(content)

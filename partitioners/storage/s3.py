@@ -109,13 +109,16 @@ class S3Storage:
         self.call("delete_object", source)
 
     def delete(self, path: str, recursive: bool = True) -> None:
-        keys = [each["Key"] for page in self._pages(path) for each in page.get("Contents", ())]
-        if not recursive and set(keys) - {_prefix(path)}:
+        paths = self.paths_under(path)
+        if not recursive and set(paths) - {f"{path}/"}:
             raise OSError(errno.ENOTEMPTY, "The folder is not empty", self.uri(path))
-        self.delete_keys([*keys, path[1:]])
+        self.delete_files([*paths, path])
 
-    def delete_keys(self, keys: Sequence[str]) -> None:
-        for some in itertools.batched(keys, _MOST_KEYS_DELETED, strict=False):
+    def paths_under(self, path: str) -> list[str]:
+        return [f"/{each['Key']}" for page in self._pages(path) for each in page.get("Contents", ())]
+
+    def delete_files(self, paths: Sequence[str]) -> None:
+        for some in itertools.batched((path[1:] for path in paths), _MOST_KEYS_DELETED, strict=False):
             answer = self._ask("delete_objects", f"/{some[0]}", Delete={"Objects": [{"Key": key} for key in some]})
             for failure in answer.get("Errors", ()):
                 if failure["Code"] == "AccessDenied" or self.stat(f"/{failure['Key']}"):

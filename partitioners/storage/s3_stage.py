@@ -2,7 +2,8 @@
 
 A task uploads its part straight to the part's own key, but leaves the upload unfinished, so nothing shows. The driver
 completes those of the attempts that count. It first writes a journal, from which the next job finishes a commit that
-was cut short. The working folder holds only such small notes, and files that are read again before the commit.
+was cut short. A file whose name is not known as it is written goes to the working folder, and the server copies it
+into such an upload.
 """
 
 import errno
@@ -10,8 +11,9 @@ import json
 import posixpath
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, BinaryIO, cast
+from urllib.parse import quote, unquote
 
 from partitioners.errors import StorageError
 from partitioners.storage import owners
@@ -47,7 +49,10 @@ class _Attempts(S3Storage):
 @dataclass(frozen=True)
 class UploadStage(Stage):
     one_file: bool = False
+    has_final_names: bool = False
     accepted: list[Upload] = field(default_factory=list, compare=False, repr=False)
+    # For each other file of the output, the object in the working folder that the commit copies.
+    sources: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def storage(self) -> S3Storage:
@@ -56,21 +61,29 @@ class UploadStage(Stage):
     @property
     def attempts(self) -> Location:
         storage = self.storage
-        special = _Attempts(storage.scheme, storage.bucket, storage.endpoint, storage.settings, self)
-        return Location(special, f"{self.folder.path}/attempts")
+        if self.has_final_names:
+            storage = _Attempts(storage.scheme, storage.bucket, storage.endpoint, storage.settings, self)
+        return Location(storage, f"{self.folder.path}/attempts")
+
+    def with_final_names(self) -> Stage:
+        return replace(self, has_final_names=True)
 
     def accept(self, attempts_and_names: Iterable[tuple[str, str]]) -> None:
-        def read(pair: tuple[str, str]) -> Upload:
-            upload = Upload(**json.loads((self.folder / "attempts" / pair[0]).read_bytes()))
-            if upload.path != self._destination(pair[1]):
-                raise ValueError(f"On S3 an attempt is named after its part, but {pair[0]} is to become {pair[1]}.")
-            return upload
+        notes = {name: self.attempts / attempt for attempt, name in attempts_and_names}
+        if not self.has_final_names:
+            self.sources.update({name: file.path for name, file in notes.items()})
+            return
+        for name, note in zip(notes, in_parallel(Location.read_bytes, list(notes.values())), strict=True):
+            self.accepted.append(upload := Upload(**json.loads(note)))
+            if upload.path != self._destination(name):
+                raise ValueError(f"The attempt for {upload.path} cannot become {name}.")
 
-        self.accepted.extend(in_parallel(read, list(attempts_and_names)))
+    def rename(self, name: str, new_name: str) -> None:
+        self.sources[new_name] = self.sources.pop(name, (self.output / name).path)
 
     def announce(self, name: str) -> str:
         """Where to upload the output's file of that name."""
-        self.write_note(self.folder / _STARTED / name, b"")
+        self.write_note(self.folder / _STARTED / quote(name, safe=""), b"")
         return self._destination(name)
 
     def write_note(self, note: Location, content: bytes) -> None:
@@ -87,15 +100,20 @@ class UploadStage(Stage):
         return self.exists() and super().is_alive(own)
 
     def commit(self, old: OldOutput | None) -> None:
-        plain = [entry for entry in self.output.children() if not (self.one_file and is_hidden(entry.name))]
-        copies = in_parallel(lambda entry: self.storage.start_copy(entry.path, self.announce(entry.name)), plain)
+        moved = set(self.sources.values())
+        written = (path for path in self.storage.paths_under(self.output.path) if path not in moved)
+        sources = self.sources | {posixpath.relpath(path, self.output.path): path for path in written}
+        names = [name for name in sources if not (self.one_file and is_hidden(name))]
+        copies = in_parallel(lambda name: self.storage.start_copy(sources[name], self.announce(name)), names)
         uploads = [*self.accepted, *copies]
         taken = {upload.path for upload in uploads} | {(self.location / name).path for name in (SUCCESS, UNFINISHED)}
-        doomed = (old.children if old.entry.is_folder else [old.entry]) if old else []
+        doomed = [old.entry.path] if old and not old.entry.is_folder else []
+        for child in old.children if old else ():
+            doomed += self.storage.paths_under(child.path) if child.is_folder else [child.path]
         journal = {
             "one_file": self.one_file,
             "uploads": list(map(asdict, uploads)),
-            "doomed": [[entry.path, entry.is_folder] for entry in doomed if entry.is_folder or entry.path not in taken],
+            "doomed": [path for path in doomed if path not in taken],
         }
         self.write_note(self.folder / _JOURNAL, json.dumps(journal).encode())
         self._finish(journal, is_resumed=False)
@@ -104,7 +122,7 @@ class UploadStage(Stage):
         if (self.folder / _JOURNAL).stat():
             self._finish(json.loads((self.folder / _JOURNAL).read_bytes()), is_resumed=True)
         (self.folder / owners.BEAT).delete()
-        started = {(self.location / entry.name).path for entry in (self.folder / _STARTED).children()}
+        started = {(self.location / unquote(entry.name)).path for entry in (self.folder / _STARTED).children()}
         if started:
             started.add(self.location.path)
             uploads = self.storage.open_uploads(self.location.path)
@@ -132,8 +150,7 @@ class UploadStage(Stage):
                 f"The upload of {self.storage.uri(lost[0].path)} was aborted by something else, so {self.location} is "
                 "not whole. Run the job again with overwrite=True."
             )
-        self.storage.delete_keys([path[1:] for path, is_folder in journal["doomed"] if not is_folder])
-        in_parallel(self.storage.delete, [path for path, is_folder in journal["doomed"] if is_folder])
+        self.storage.delete_files(journal["doomed"])
         if not one_file:
             success.write_bytes(b"")
             unfinished.delete()

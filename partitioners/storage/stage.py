@@ -39,6 +39,14 @@ class Stage:
         in_parallel(Location.make_folder, list({new.parent for _, new in pairs} - {self.output}))
         in_parallel(lambda pair: pair[0].rename(pair[1]), pairs)
 
+    def rename(self, name: str, new_name: str) -> None:
+        """Of a file of the output."""
+        (self.output / name).rename(self.output / new_name)
+
+    def with_final_names(self) -> Stage:
+        """For a job that names each attempt `PART.ID` after the part it becomes, and neither reads nor renames it."""
+        return self
+
     def exists(self) -> bool:
         return self.output.stat() is not None
 

@@ -42,6 +42,7 @@ def teragen(
     edges = [first_row + rows * part // partitions for part in range(partitions + 1)]
     parts = [(f"part-m-{part:05d}", edges[part], edges[part + 1] - edges[part]) for part in range(partitions)]
     with publishing(target) as stage:
+        stage = stage.with_final_names()
         written = job.runner.map(
             "generate", partial(_write, format_name, stage.attempts), parts, needs=[stage.attempts]
         )

@@ -111,6 +111,9 @@ def running_s3() -> Iterator[S3Server]:
                 yield server
             finally:
                 process.kill()
+                for port in ports.values():
+                    for leftover in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                        leftover.unlink()
 
 
 def _becomes_ready(server: S3Server, process: subprocess.Popen[bytes]) -> bool:

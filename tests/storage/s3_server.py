@@ -22,3 +22,10 @@ def s3_path(s3_server):
     from scripts.devcluster.s3 import BUCKET
 
     return f"s3a://{BUCKET}/{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def s3_for_the_manual(s3_server, monkeypatch):
+    """Points the environment at the server, whose bucket is `data`."""
+    for name, value in s3_server.environment.items():
+        monkeypatch.setenv(name, value)

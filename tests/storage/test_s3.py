@@ -6,6 +6,7 @@ import logging
 import os
 import pickle
 import sys
+from contextlib import contextmanager
 
 import numpy as np
 import pyarrow as pa
@@ -32,9 +33,11 @@ from partitioners.storage import s3_client
 from partitioners.storage.schemes import locate
 from tests.storage.test_s3 import publish
 
-steps = iter(range(int(sys.argv[2])))
+steps, started = iter(range(int(sys.argv[2]))), []
 def call(self, operation, uri, call=s3_client.S3Settings.call, **parameters):
-    if not operation.startswith(("head", "list", "get")) and next(steps, None) is None:
+    started.append(operation == "create_multipart_upload")
+    is_change = not operation.startswith(("head", "list", "get")) and not uri.endswith("heartbeat")
+    if any(started) and is_change and next(steps, None) is None:
         os._exit(9)
     return call(self, operation, uri, **parameters)
 s3_client.S3Settings.call = call
@@ -74,8 +77,14 @@ def write_parts(stage, contents, attempt="a"):
     return [(f"{name}.{attempt}", name) for name in names]
 
 
-def publish(location, contents, one_file=False):
+@contextmanager
+def staged(location, one_file=False):
     with publishing(Target(location, overwrite=True), one_file=one_file) as stage:
+        yield stage.with_final_names()
+
+
+def publish(location, contents, one_file=False):
+    with staged(location, one_file) as stage:
         stage.accept(write_parts(stage, contents))
 
 
@@ -116,7 +125,7 @@ def test_a_file_that_fails_leaves_nothing(folder, seen):
 
 def test_nothing_shows_before_the_commit_and_only_the_chosen_attempts_after(folder, seen):
     publish(folder / "out", [b"old"] * 3)
-    with publishing(Target(folder / "out", overwrite=True)) as stage:
+    with staged(folder / "out") as stage:
         write_parts(stage, [b"stray"] * 2, "b")
         stage.accept(write_parts(stage, [CONTENT, b""]))
         (stage.output / "_manifest.json").write_bytes(b"{}")
@@ -125,9 +134,18 @@ def test_nothing_shows_before_the_commit_and_only_the_chosen_attempts_after(fold
     assert seen() == output_of(CONTENT, b"") | {"out/_manifest.json": b"{}"}
 
 
+def test_parts_that_are_named_late_are_copied(folder, seen):
+    for day in ("1", "2"):
+        with publishing(Target(folder / "out", overwrite=True)) as stage:
+            (first, _), (second, _) = write_parts(stage, [CONTENT, day.encode()])
+            stage.accept([(first, "day=0/part-r-00000"), (second, "other")])
+            stage.rename("other", f"day={day}/part-r-00000")
+    assert seen() == {"out/_SUCCESS": b"", "out/day=0/part-r-00000": CONTENT, "out/day=2/part-r-00000": b"2"}
+
+
 def test_a_failed_job_and_its_late_tasks_leave_no_trace(folder, seen):
     publish(folder / "out", [b"old"])
-    with pytest.raises(ZeroDivisionError), publishing(Target(folder / "out", overwrite=True)) as stage:
+    with pytest.raises(ZeroDivisionError), staged(folder / "out") as stage:
         stage.accept(write_parts(stage, [b"new"] * 2))
         with pytest.raises(P.StorageError, match="Another job is writing"):
             publish(folder / "out", [b"other"])
@@ -139,7 +157,7 @@ def test_a_failed_job_and_its_late_tasks_leave_no_trace(folder, seen):
     assert seen() == output_of(b"old")
 
 
-@pytest.mark.parametrize("steps", [(3, 13), pytest.param(range(1, 24), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("steps", [(3, 11), pytest.param(range(17), marks=pytest.mark.slow)])
 def test_the_next_job_undoes_or_finishes_what_a_crash_left(s3_server, folder, seen, steps):
     old, new, ends = output_of(*[b"old"] * 3), output_of(b"new", b"new"), []
     for step in steps:
