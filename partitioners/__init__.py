@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from partitioners.compaction.compact import compact as compact
+    from partitioners.compaction.result import CompactResult as CompactResult
     from partitioners.datastage.auto import Auto as Auto
     from partitioners.datastage.auto import Link as Link
     from partitioners.datastage.collectors import collect_auto as collect_auto
@@ -72,6 +74,8 @@ _EXPORTS = {
     "files.sample": ["sample_files"],
     "files.validate": ["validate_files"],
     "files.result": ["Result"],
+    "compaction.compact": ["compact"],
+    "compaction.result": ["CompactResult"],
     "terasort.generate": ["teragen"],
     "terasort.sort": ["terasort"],
     "terasort.validate": ["teravalidate"],

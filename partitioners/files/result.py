@@ -1,7 +1,7 @@
 """What every file job gives back."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -66,4 +66,7 @@ class Phases(dict[str, float]):
     def timing(self, name: str) -> Iterator[None]:
         started = time.monotonic()
         yield
-        self[name] = round(self.get(name, 0) + time.monotonic() - started, 3)
+        self.add({name: time.monotonic() - started})
+
+    def add(self, others: Mapping[str, float]) -> None:
+        self.update({name: round(self.get(name, 0) + seconds, 3) for name, seconds in others.items()})

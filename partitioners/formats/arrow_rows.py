@@ -1,13 +1,14 @@
 """Rows held as an Arrow record batch, and shuffled in Arrow's own wire format."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
 
+from partitioners.formats.base import Piece
 from partitioners.formats.keyed import KeyedFormat
 from partitioners.order import arrow_buffers as buffers
 from partitioners.order.key_codec import KeyCodec, as_keys
@@ -39,6 +40,13 @@ class ArrowFormat(KeyedFormat[pa.RecordBatch]):
     @abstractmethod
     def key_values(self, rows: pa.RecordBatch) -> list[pa.Array]:
         """A column a key. The rows must be from the format that `with_key_values` gives."""
+
+    def key_batches(self, piece: Piece) -> Iterator[tuple[list[pa.Array], float, float]]:
+        """The keys' values of all the piece's rows, each batch with the progress before and after it."""
+        before = 0.0
+        for batch in self.read(piece, 8 * MIB):
+            yield self.key_values(batch.rows), before, batch.progress
+            before = batch.progress
 
     def with_key_values(self) -> ArrowFormat:
         return self

@@ -34,6 +34,10 @@ def null_mask(array: pa.Array) -> NDArray[np.bool_]:
     return to_mask(array.is_null())
 
 
+def nan_mask(floats: pa.Array) -> NDArray[np.bool_]:
+    return to_mask(floats.is_nan()) & ~null_mask(floats)
+
+
 def validity_of(array: pa.Array) -> pa.Buffer | None:
     """For a new array with the same nulls and no offset."""
     return array.is_valid().buffers()[1] if array.null_count else None

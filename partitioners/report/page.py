@@ -14,7 +14,7 @@ MOST_TABLE_ROWS = 1000
 def render_page(result: Mapping[str, Any]) -> str:
     """`result` is a job's, as `--json` prints it. What it lacks is left off the page."""
     title = f"tera {as_text(result.get('job', ''))}"
-    parts = (_heading, _phases, _rates, _partitions, _heaviest_keys, _partition_table)
+    parts = (_heading, _compaction, _phases, _rates, _partitions, _heaviest_keys, _partition_table)
     body = "\n".join(piece for part in parts for piece in part(result))
     return html_page(title, body)
 
@@ -42,6 +42,26 @@ def _heading(result: Mapping[str, Any]) -> Iterator[str]:
     yield f"<dl>{''.join(shown)}</dl>"
     for fault in (*result.get("faults", ()), *result.get("warnings", ())):
         yield f'<p class="fault">{as_text(fault)}</p>'
+
+
+def _compaction(result: Mapping[str, Any]) -> Iterator[str]:
+    if "files_before" not in result:
+        return
+    order = f"{'clustered' if result['cluster'] else 'sorted'} by <code>{as_text(', '.join(result['keys']))}</code>"
+    yield (
+        f"<h2>{'Plan' if result['plan'] else 'Files'}</h2><p>{'Would rewrite' if result['plan'] else 'Rewrote'} "
+        f"{result['rewritten_files']:,} files ({format_size(result['rewritten_bytes'])}) in "
+        f"{result['rewritten_partitions']:,} of {result['table_partitions']:,} partitions, {order}.</p>"
+    )
+    times = ("before", "after")
+    rows = [["Files", *(f"{result[f'files_{when}']:,}" for when in times)]]
+    rows += [["Size", *(format_size(result[f"bytes_{when}"]) for when in times)]]
+    for column, share in result["point_query_share"].items():
+        cells = (f"{100 * share[when]:.3g}%{html_bar(share[when])}" for when in times)
+        rows += [[f"Files read for one <code>{as_text(column)}</code>", *cells]]
+    yield html_table("compaction", ["", "Before", "After, estimated" if result["plan"] else "After"], rows)
+    if left := result["left_partitions"]:
+        yield f'<p class="fault">Left, as another writer kept changing them: {as_text(", ".join(left))}</p>'
 
 
 def _phases(result: Mapping[str, Any]) -> Iterator[str]:

@@ -31,8 +31,8 @@ CALENDAR_MARKS = (SPARK_VERSION, _LEGACY_DATES, _LEGACY_INT96, _LEGACY_ZONE)
 # The starts of the names of entries that describe the columns, and of those that describe one file's rows.
 _OF_THE_COLUMNS = (b"parquet.avro.schema", b"avro.schema", b"iceberg.schema", b"parquet.proto.", b"thrift.")
 _OF_ONE_FILE = (b"hoodie_", b"org.apache.hudi.", b"content_defined_chunking")
-_WRITABLE_CODECS = {"UNCOMPRESSED": "none", "SNAPPY": "snappy", "GZIP": "gzip", "ZSTD": "zstd", "BROTLI": "brotli"}
-_WRITABLE_CODECS |= {"LZ4": "lz4", "LZ4_RAW": "lz4"}
+WRITABLE_CODECS = {"UNCOMPRESSED": "none", "SNAPPY": "snappy", "GZIP": "gzip", "ZSTD": "zstd", "BROTLI": "brotli"}
+WRITABLE_CODECS |= {"LZ4": "lz4", "LZ4_RAW": "lz4"}
 _MOST_GROUPS_FOR_CATEGORIES = 20_000  # of an unordered column, as the driver reads a page of each
 
 
@@ -134,10 +134,10 @@ def _by_leaf(
     names = leaf_names(pa.struct(table))
     usual = [(weights.get(name) or overall or Counter(["SNAPPY"])).most_common(1)[0][0] for name in names]
     # What Arrow has no name for, and reads, is Hadoop's old framing of LZ4.
-    chosen = [compression or _WRITABLE_CODECS.get(codec, "lz4") for codec in usual]
+    chosen = [compression or WRITABLE_CODECS.get(codec, "lz4") for codec in usual]
     if not compression and any(len(counts) > 1 for counts in weights.values()):
         notes.append(f"The files differ in their codecs. The output has {listed(set(chosen))}.")
-    elif not compression and set(usual) - _WRITABLE_CODECS.keys():
+    elif not compression and set(usual) - WRITABLE_CODECS.keys():
         notes.append("The output has the codec LZ4_RAW, which has replaced Hadoop's LZ4.")
     return chosen, {leaf for leaf, name in enumerate(names) if name in filtered}
 

@@ -86,26 +86,29 @@ class ParquetOutput(TableOutput):
         key_leaves = [_leaf_index(table, path) for _, path in order]
         # Arrow leaves NaN out of a greatest value, so Spark, to which NaN is the greatest, would skip rows that match.
         floats = {number for number, leaf in enumerate(leaves) if leaf.type in (pa.float32(), pa.float64())}
-        self._float_key = order[0][1] if floats & {*key_leaves[:1]} else None
+        self._float_keys = [order[0][1]] if floats & {*key_leaves[:1]} else []
         unordered = {n for n, is_so in enumerate(is_ordered) if not is_so} - shapes | floats - {*key_leaves[:1]}
         others = set(range(len(table))) - {path[0] for _, path in order[:1]} - set(heritage.categories)
         firsts = [0, *accumulate(map(leaf_count, table.types))]
         plain = {firsts[column] for column in others if _hardly_repeats(first.column(column))}
         group_rows = max(1, len(first)) * self.write_nbytes // max(1, content_nbytes(first))
+        self._bloom_filter = {"ndv": max(1, min(group_rows, 1 << 20)), "fpp": 0.01}
         largest = max((values.nbytes for values in heritage.categories.values()), default=0)
         # Arrow goes by paths, which names with dots can share.
         without_statistics = {paths[number] for number in unordered}
-        self._options = {
+        self._options: dict[str, Any] = {
             "compression": dict(zip(paths, heritage.codecs, strict=True)),
             "use_dictionary": [path for number, path in enumerate(paths) if number not in plain],
             "dictionary_pagesize_limit": max(_DICTIONARY_NBYTES, 2 * largest),
             "write_statistics": [path for path in paths if path not in without_statistics],
             "bloom_filter_options": {
-                paths[number]: {"ndv": max(1, min(group_rows, 1 << 20)), "fpp": 0.01}
+                paths[number]: self._bloom_filter
                 for number in heritage.filtered
                 if schemas.can_be_filtered(leaves[number].type, stored[number][1])
             },
         }
+        self._table, self._paths, self._floats = pa.schema(list(map(bare, table))), paths, floats
+        self._varied = {n for n in plain - floats if schemas.can_be_filtered(leaves[n].type, stored[n][1])}
         self._sorted_leaves = []
         for (key, _), leaf in zip(order, key_leaves, strict=True):
             if key.ebcdic or not key.case_sensitive:
@@ -113,6 +116,16 @@ class ParquetOutput(TableOutput):
             self._sorted_leaves.append((leaf, key.descending, bool(key.nulls_first)))
         if order:
             self._entries[SORT_ORDER] = json.dumps({"version": 1, "keys": [str(key) for key, _ in order]}).encode()
+
+    def skip_by(self, paths: Sequence[tuple[int, ...]]) -> None:
+        """A column of few values needs no Bloom filter, as readers look in its dictionary."""
+        for path in paths:
+            leaf = _leaf_index(self._table, path)
+            if leaf in self._floats and self._paths.count(self._paths[leaf]) == 1:
+                self._float_keys.append(path)
+                self._options["write_statistics"].append(self._paths[leaf])
+            elif leaf in self._varied:
+                self._options["bloom_filter_options"][self._paths[leaf]] = self._bloom_filter
 
     @contextmanager
     def writer(self, stream: BinaryIO) -> Iterator[Callable[[pa.RecordBatch], None]]:
@@ -152,11 +165,8 @@ class ParquetOutput(TableOutput):
 
     def _row_groups(self, rows: pa.RecordBatch) -> list[pa.RecordBatch]:
         """Gives NaN keys a row group of their own, which then has no least and greatest value."""
-        edges = [0, len(rows)]
-        if self._float_key:
-            keys = column_at(rows, self._float_key)
-            is_nan = buffers.to_mask(pc.is_nan(keys)) & ~buffers.null_mask(keys)
-            edges[1:1] = (np.flatnonzero(is_nan[1:] != is_nan[:-1]) + 1).tolist()
+        masks = (buffers.nan_mask(column_at(rows, path)) for path in self._float_keys)
+        edges = sorted({0, len(rows), *(row + 1 for mask in masks for row in np.flatnonzero(np.diff(mask)).tolist())})
         return [rows.slice(start, end - start) for start, end in pairwise(edges) if end > start]
 
     def _as_stored(self, rows: pa.RecordBatch) -> pa.RecordBatch:

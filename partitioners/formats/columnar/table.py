@@ -104,6 +104,16 @@ class TableFormat(ArrowFormat):
             progress = before + (after - before) * (chosen + 0.5) / len(rows)
             yield Sample(keys, progress, weights, weights * self._row_nbytes)
 
+    def key_batches(self, piece: Piece) -> Iterator[tuple[list[pa.Array], float, float]]:
+        columns = sorted({path[0] for path in self.key_paths})
+        paths = [(columns.index(path[0]), *path[1:]) for path in self.key_paths]
+        for rows, before, after in self._read(piece, columns, 8 * MIB):
+            yield self._keys_at(rows, paths), before, after
+
+    def skip_by_keys(self) -> None:
+        """For rows that will be clustered by the keys."""
+        self._output.skip_by(self.key_paths)
+
     def notes(self) -> list[str]:
         return self._notes
 

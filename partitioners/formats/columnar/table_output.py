@@ -29,6 +29,9 @@ class TableOutput(ABC):
     def writer(self, stream: BinaryIO) -> AbstractContextManager[Callable[[pa.RecordBatch], object]]:
         """Writes one file, which is valid with no rows too. It leaves the stream open."""
 
+    def skip_by(self, paths: Sequence[tuple[int, ...]]) -> None:  # noqa: B027
+        """Has files say all they can of these columns. Rows with NaN in one of them must come in few stretches."""
+
     def trial_nbytes(self, rows: pa.RecordBatch) -> int:
         """What the rows add to a file."""
         sizes = []

@@ -85,6 +85,10 @@ def java_class(name: str) -> Any:
     return getattr(SparkContext._jvm, name)
 
 
+def java_session(spark: Any) -> Any:
+    return spark._jsparkSession
+
+
 def spark_home() -> str:
     from pyspark.find_spark_home import _find_spark_home
 
