@@ -54,6 +54,6 @@ def verdict_summary(result: Mapping[str, Any]) -> str:
         f"{result['duplicate_keys']:,} duplicate keys, checksum {result['checksum']}.",
         f"Checked: {'; '.join(result['checks'])}.",
     ]
-    if not any("checksum" in check for check in result["checks"]):
+    if not any(check.startswith("count") for check in result["checks"]):
         lines.append("Not checked: that these are the input's rows. Pass --input for that.")
     return "\n".join(lines)

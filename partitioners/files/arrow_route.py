@@ -7,6 +7,7 @@ nothing depends on whether a second evaluation, or a retried task, would give th
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby, pairwise
@@ -19,6 +20,7 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from partitioners.engine.process_runner import ProcessRunner
 from partitioners.engine.reducer import Output
 from partitioners.engine.worker import attempt_name
 from partitioners.files.block_route import move_blocks
@@ -34,6 +36,7 @@ from partitioners.formats.conversion import converted_writer
 from partitioners.order import arrow_buffers as buffers
 from partitioners.order.key_spec import Key
 from partitioners.spark import internals
+from partitioners.spark.internals.plans import collect_arrow
 from partitioners.spark.runner import SparkRunner
 from partitioners.storage.base import Location
 from partitioners.storage.listing import InputFile
@@ -44,6 +47,7 @@ from partitioners.strategies.frames.frame_order import ROW_BITS
 _SCALARS = (T.NumericType, T.StringType, T.BinaryType, T.BooleanType, T.DateType, T.TimestampType, T.TimestampNTZType)
 _FIRST_ROWS = 1024
 _MOST_EXAMPLES = 16
+_FEW_NBYTES, _FEW_ROWS = 256 * 1024, 100_000
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ class Handed:
     files: dict[InputFile, int]  # in input order, each with the first column of `INPUT_ORDER` that its rows had
     rows: int
     is_uneven: bool
+    are_few: bool  # so that the driver handles them sooner than workers would start
 
     def format_for(self, keys: Sequence[Key]) -> BatchFormat:
         return BatchFormat(internals.arrow_schema(self.schema), keys, next(iter(self.files), None), self.is_uneven)
@@ -97,10 +102,17 @@ def hand_over(rows: SparkRows, folder: Location, runner: SparkRunner) -> Handed:
     write = runner.task(partial(_write, folder, schema), [folder])
     # PySpark would take a dot in a name for a field.
     numbered = rows.frame.toDF(*(f"c{index}" for index in range(len(fields))))
-    told = runner.watch("read", numbered.mapInArrow(lambda batches: write(0, batches), "written string").collect)
-    written = sorted(_Written(*json.loads(text)) for (text,) in told)
+    few = runner.watch("read", partial(_few_rows, numbered))
+    if few is None:
+        told = runner.watch("read", numbered.mapInArrow(lambda batches: write(0, batches), "written string").collect)
+        texts = [text for (text,) in told]
+    else:
+        texts = [told.column(0)[0].as_py() for told in _write(folder, schema, 0, iter(few))]
+    written = sorted(_Written(*json.loads(text)) for text in texts)
     files = {InputFile(folder / each.name, each.nbytes, each.modified_ns): each.split[0] for each in written}
-    return Handed(stored, files, sum(each.rows for each in written), any(each.is_uneven for each in written))
+    return Handed(
+        stored, files, sum(each.rows for each in written), any(each.is_uneven for each in written), few is not None
+    )
 
 
 def move_batches(rows: SparkRows, source: Source, layout: Layout, stage: Stage, job: Job, runner: SparkRunner) -> Moved:
@@ -110,10 +122,21 @@ def move_batches(rows: SparkRows, source: Source, layout: Layout, stage: Stage, 
     shown = replace(handed, schema=T.StructType(handed.schema.fields[: len(handed.schema) - len(rows.order)]))
     output = _output(shown, source, layout, job)
     waiting = Source(source.kind, source.description, files=list(handed.files), format_for=handed.format_for)
+    if handed.are_few and not runner.encrypts:
+        job = copy(job)
+        job.runner = ProcessRunner(runner.conf, runner.worker_nbytes)
     moved = move_blocks(waiting, replace(layout, tie_break=(*layout.tie_break, *rows.order)), stage, job, output)
     kind = layout.output_format or source.written_kind
     result = replace(moved.result, route="arrow", format=kind, phases=phases | (moved.result.phases or {}))
     return replace(moved, result=result, rows_read=handed.rows)
+
+
+def _few_rows(frame: DataFrame) -> list[pa.RecordBatch] | None:
+    """All the rows, if Spark expects few and there are."""
+    if internals.estimated_nbytes(frame) > _FEW_NBYTES:
+        return None
+    batches = collect_arrow(frame.limit(_FEW_ROWS + 1))
+    return batches if sum(map(len, batches)) <= _FEW_ROWS else None
 
 
 def _is_plain(kind: T.DataType) -> bool:

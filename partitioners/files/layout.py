@@ -51,10 +51,11 @@ class Layout:
     def __post_init__(self) -> None:
         if self.partitions is not None:
             check_partitions(self.partitions)
-        if self.file_nbytes is not None and (self.file_nbytes < 1 or self.count is not None):
+        if self.file_nbytes is not None and self.file_nbytes < 1:
+            raise UsageError("--file-size must be above 0. Give a size such as 256MB.")
+        if self.file_nbytes is not None and self.count is not None:
             raise UsageError(
-                "--file-size must be above 0, and it decides the number of files. Leave out --partitions, --one-file "
-                "and --range-map."
+                "--file-size decides the number of files. Leave out --partitions, --one-file and --range-map."
             )
         if self.partitions not in (None, self.count):
             raise UsageError(

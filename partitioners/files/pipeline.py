@@ -1,9 +1,9 @@
 """The one way that rows go from a source to a published output."""
 
-import re
+import posixpath
 from dataclasses import replace
 
-from partitioners.errors import PartitionersError
+from partitioners.errors import PartitionersError, UsageError
 from partitioners.files.block_route import move_blocks
 from partitioners.files.committer import Committer
 from partitioners.files.job import Job
@@ -13,7 +13,7 @@ from partitioners.files.source import Source
 from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.storage.listing import staying_unchanged
 
-_FILE_NAME = re.compile(r"\.(parquet|orc|[ct]sv|jsonl?|txt|dat|gz)$", re.IGNORECASE)
+_KIND_OF = {"parquet": "parquet", "orc": "orc", "csv": "csv", "tsv": "csv", "json": "json", "jsonl": "json"}
 
 
 class KeptFolders(PartitionersError):
@@ -22,8 +22,7 @@ class KeptFolders(PartitionersError):
 
 def run(source: Source, layout: Layout, committer: Committer, job: Job) -> Result:
     """Publishes only if the input stayed as it was listed, and as many rows were written as were read."""
-    if not committer.one_file and _FILE_NAME.search(name := committer.target.location.name):
-        job.say(f"{name} will be a folder of parts. A sort writes a single file with --one-file.")
+    _check_name(committer, layout.output_format or source.written_kind, job)
     with committer.staging(source.protected(job)) as stage, staying_unchanged(source.files):
         stage = stage if source.folders or layout.rename else stage.with_final_names()
         try:
@@ -47,6 +46,18 @@ def run(source: Source, layout: Layout, committer: Committer, job: Job) -> Resul
         for side, content in layout.side_files(moved).items():
             (stage.output / side).write_bytes(content)
     return replace(moved.result, output=str(committer.target.location), skipped_files=source.skipped_files)
+
+
+def _check_name(committer: Committer, kind: str, job: Job) -> None:
+    name = committer.target.location.name
+    extension = posixpath.splitext(name)[1][1:].lower()
+    if not committer.one_file:
+        if extension in (*_KIND_OF, "txt", "dat", "gz"):
+            job.say(f"{name} will be a folder of parts. A sort writes a single file with --one-file.")
+    elif extension in ("gz", "bz2", "zst"):
+        raise UsageError(f"{name} is the name of a packed file, and the output is not packed. Leave out .{extension}.")
+    elif (named := _KIND_OF.get(extension, kind)) != kind and not (kind == "text" and named in ("csv", "json")):
+        raise UsageError(f"{name} would hold {kind}. Give --output-format {named}, or another name.")
 
 
 def _check_nothing_lost(moved: Moved, layout: Layout) -> None:

@@ -30,9 +30,11 @@ def formats_for(source: Source, layout: Layout, job: Job, output: Location) -> t
         raise NeedsSpark("a key is to be read as another type than its column's")
     # Equal text lands together whatever it spells. Only an order depends on its type.
     option = None if layout.strategy else "--key " * layout.sorts
+    keyed = source.checked_format(job, option, output) if layout.tie_break and keys else None
+    option = "--tie-break " if layout.tie_break else option
     form = source.with_keys([*keys, *layout.tie_break]).checked_format(job, option, output)
     if layout.tie_break and layout.keeps_keys_together:
-        return _with_values(form), source.checked_format(job, option)
+        return _with_values(form), keyed or source.checked_format(job, None)
     return (form := _with_values(form) if layout.strategy and keys else form), form
 
 

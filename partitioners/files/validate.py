@@ -74,7 +74,9 @@ def validate_files(
             found, expected = read_by_sql(runner, parts, given, range_map)
         if given and expected and given.written_kind != parts.written_kind:
             expected = replace(expected, checksum=None, columns=())
-        return judge(parts.files, found, expected, unique)
+        return judge(
+            parts.files, found, expected, unique, all(file.location.parent in parts.roots for file in parts.files)
+        )
 
     inputs = [*parts.locations, *(given.locations if given else ())]
     return job.finish(with_report(validate, None if report is None else job.target(report), inputs))
@@ -93,12 +95,17 @@ def read_expected(runner: Runner, form: Any, files: Sequence[InputFile]) -> Expe
     return Expected("the input", rows, checksum, _columns(form))
 
 
-def judge(files: Sequence[InputFile], found: Reading, expected: Expected | None, unique: bool = False) -> Result:
+def judge(
+    files: Sequence[InputFile], found: Reading, expected: Expected | None, unique: bool = False, is_whole: bool = False
+) -> Result:
+    """`is_whole` says that the files are all those of a folder."""
     total, faults = _order_faults(files, found)
     checks = ["order within and across files"]
     if found.partitions:
         checks.append("each part inside its boundaries")
         faults += _misplaced(files, found)
+    elif is_whole:
+        faults += _gaps(files)
     if expected:
         what = "count alone, as the formats differ," if expected.checksum is None else "count and checksum"
         checks.append(f"{what} against {expected.origin}")
@@ -170,6 +177,14 @@ def _misplaced(files: Sequence[InputFile], found: Reading) -> Iterator[str]:
         yield from (f"{file}: {stray}" for stray in found.strays(found.summaries[index], part))
     if missing:
         yield f"{len(missing):,} of {found.partitions:,} parts are missing, the first being {min(missing)}."
+
+
+def _gaps(files: Sequence[InputFile]) -> Iterator[str]:
+    """Our jobs write empty parts too."""
+    names = [re.fullmatch(r"part-r-([0-9]{5,7})(\.[a-z]+)?", file.location.name) for file in files]
+    numbers = {int(name[1]) for name in names if name}
+    if all(names) and (missing := set(range(min(numbers, default=0), max(numbers, default=0))) - numbers):
+        yield f"{len(missing):,} parts are missing from the numbering, the first being {min(missing)}."
 
 
 def _strays(form: Any, partitioner: RangePartitioner, summary: Summary, part: int) -> Iterable[str]:

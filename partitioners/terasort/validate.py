@@ -2,7 +2,6 @@
 
 from typing import Unpack
 
-from partitioners.files.description import check_is_terasort
 from partitioners.files.job import Job, JobOptions, PathLike, Paths
 from partitioners.files.manifest import Manifest
 from partitioners.files.result import Result
@@ -22,7 +21,6 @@ def teravalidate(
     """
     job = Job("teravalidate", options)
     parts, given = record_source(job, output), None if source is None else record_source(job, source)
-    check_is_terasort(parts.files)
     root = parts.roots[0]
     is_folder = bool((entry := root.stat()) and entry.is_folder)
 
@@ -32,7 +30,9 @@ def teravalidate(
         # A folder answers for all that its manifest lists, so that a missing file is a fault.
         if not given and (manifest := Manifest.read(root) if is_folder else Manifest.of_records(parts.files)):
             expected = Expected("the generator's manifest", manifest.rows, manifest.checksum)
-        return judge(parts.files, read_parts(job.runner, FixedFormat(), parts.files, partitioner), expected)
+        return judge(
+            parts.files, read_parts(job.runner, FixedFormat(), parts.files, partitioner), expected, is_whole=is_folder
+        )
 
     target = None if report is None else job.target(report, for_tasks=True)
     return job.finish(with_report(validate, target, [*parts.locations, *(given.locations if given else ())]))

@@ -117,3 +117,16 @@ def test_a_conversion_is_validated_with_the_keys_and_options_of_its_sort(jobs, t
     assert jobs.faults(tmp_path / "out", tmp_path / "in.csv", "k:int", separator=";") == []
     (tmp_path / "in.csv").write_text("k;v\n10;a\n")
     assert "lost, doubled" in jobs.faults(tmp_path / "out", tmp_path / "in.csv", "k:int", separator=";")[0]
+
+
+def test_a_missing_part_is_a_fault_with_no_input_to_compare(jobs, tmp_path):
+    (tmp_path / "in.csv").write_text("k\na\nb\nc\n")
+    jobs.sort(tmp_path / "in.csv", tmp_path / "out", "k", partitions=3)
+    parts(tmp_path / "out")[1].unlink()
+    assert jobs.faults(tmp_path / "out", None, "k") == ["1 parts are missing from the numbering, the first being 1."]
+
+
+def test_one_file_is_not_given_the_name_of_another_format(jobs, tmp_path):
+    (tmp_path / "in.csv").write_text("k\na\n")
+    with pytest.raises(P.UsageError, match=r"would hold csv\. Give --output-format parquet"):
+        jobs.sort(tmp_path / "in.csv", tmp_path / "out.parquet", "k", one_file=True)

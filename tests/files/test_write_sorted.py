@@ -6,6 +6,7 @@ import pytest
 from pyspark.sql import functions as F
 
 import partitioners as P
+from partitioners.files import arrow_route
 from partitioners.spark.runner import SHUFFLE_SETTING, SparkRunner
 from tests.files.own_files import column, parts
 from tests.scalars import as_text
@@ -24,8 +25,15 @@ COLUMNS = [
 ]
 
 
+@pytest.fixture(params=["driver", "workers"])
+def either_way(request, monkeypatch):
+    """Few rows are handled by the driver, unless no number counts as few."""
+    if request.param == "workers":
+        monkeypatch.setattr(arrow_route, "_FEW_NBYTES", -1)
+
+
 @pytest.mark.parametrize("kind", ["parquet", "orc"])
-def test_a_frame_is_written_in_spark_sqls_order_and_reads_back_alike(spark, tmp_path, kind):
+def test_a_frame_is_written_in_spark_sqls_order_and_reads_back_alike(spark, either_way, tmp_path, kind):
     frame = spark.range(0, 90, 1, 4).selectExpr(*COLUMNS)
     spark.conf.set("spark.sql.session.timeZone", "Asia/Kolkata")
     try:
@@ -62,7 +70,13 @@ def test_a_frame_that_never_gives_the_same_rows_is_evaluated_once(spark, tmp_pat
     assert result.largest_over_mean < 1.1
 
 
-def test_a_frame_of_no_rows_keeps_its_columns(spark, tmp_path):
+def test_more_rows_than_spark_expects_are_all_written(spark, tmp_path):
+    frame = spark.range(1).selectExpr("explode(sequence(150000, 1)) AS k")
+    assert P.write_sorted(frame, tmp_path / "out", "k").rows == 150_000
+    assert column(tmp_path / "out", "k") == list(range(1, 150_001))
+
+
+def test_a_frame_of_no_rows_keeps_its_columns(spark, either_way, tmp_path):
     P.write_sorted(spark.range(0).selectExpr("id", "string(id) AS s"), tmp_path / "out", "s", partitions=2)
     assert duckdb.read_parquet(f"{tmp_path}/out/part-*").dtypes == ["BIGINT", "VARCHAR"]
 
@@ -78,7 +92,7 @@ def test_keys_that_only_spark_orders_stay_with_spark_sql(spark, tmp_path):
     assert [part.name for part in parts(tmp_path / "out")] == ["part-r-00000.parquet", "part-r-00001.parquet"]
 
 
-def test_a_table_keeps_its_ties_in_file_order_its_codec_and_its_timestamps(spark, tmp_path):
+def test_a_table_keeps_its_ties_in_file_order_its_codec_and_its_timestamps(spark, either_way, tmp_path):
     # Spark reads the larger file first.
     for name, ids in (("1", (0, 4)), ("2", (4, 4000))):
         rows = spark.range(*ids, 1, 1).selectExpr("id", "id % 2 AS k", "timestamp_seconds(id) AS at")

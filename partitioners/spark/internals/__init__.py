@@ -110,3 +110,8 @@ def arrow_schema(schema: Any) -> Any:
     # Spark 4.1 needs no zone, and takes none.
     zone: dict[str, Any] = {} if pyspark.__version__.startswith("4.1.") else {"timezone": "UTC"}
     return to_arrow_schema(schema, **zone)
+
+
+def estimated_nbytes(frame: Any) -> int:
+    """What Spark's optimiser expects the frame's rows to take, which is huge where it cannot tell."""
+    return int(str(frame._jdf.queryExecution().optimizedPlan().stats().sizeInBytes()))
