@@ -52,7 +52,7 @@ class _TableCommitter(Committer):
 
     @contextmanager
     def staging(self, read: Sequence[Location]) -> Iterator[Stage]:
-        stage = _Parts(self.work / uuid.uuid4().hex)
+        stage = _Parts(self.work / uuid.uuid4().hex, self.table.root)
         stage.attempts.make_folder()
         yield stage
         with self.done.phases.timing("commit"):

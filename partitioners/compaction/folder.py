@@ -18,8 +18,8 @@ from partitioners.formats.table_schema import listed
 from partitioners.storage import protection, tables
 from partitioners.storage.base import Entry, Location
 from partitioners.storage.listing import InputFile
+from partitioners.storage.local import mapped
 from partitioners.storage.names import is_hidden, is_partition, some_of
-from partitioners.storage.search import mapped
 from partitioners.storage.whole_reads import read_range
 
 _MAGIC = {b"PAR": "parquet", b"ORC": "orc"}

@@ -13,7 +13,7 @@ from partitioners.errors import DAMAGE, DataError, StorageError
 from partitioners.storage import local, protection
 from partitioners.storage.base import Location, in_parallel
 from partitioners.storage.listing import InputFile, check_unchanged
-from partitioners.storage.search import mapped
+from partitioners.storage.local import mapped
 
 _BEGUN, _DECIDED = "_compaction-begun.json", "_compaction-decided.json"
 

@@ -19,8 +19,8 @@ from partitioners.order.key_spec import Key
 from partitioners.storage import protection
 from partitioners.storage.base import Location
 from partitioners.storage.listing import InputFile, check_unchanged
+from partitioners.storage.local import mapped
 from partitioners.storage.publish import working_folder
-from partitioners.storage.search import mapped
 
 _WORK = "compaction"
 
