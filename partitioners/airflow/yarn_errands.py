@@ -8,19 +8,10 @@ from pathlib import Path
 
 from partitioners.spark import cluster_mode, internals
 
-_UNFINISHED_STATES = ("NEW", "NEW_SAVING", "SUBMITTED", "ACCEPTED", "RUNNING")
-
 
 def end(tag: str) -> None:
-    """Kills the unfinished applications that carry the tag."""
-    state = internals.java_class("org.apache.hadoop.yarn.api.records.YarnApplicationState")
-    states = internals.java_class("java.util.EnumSet").noneOf(state.valueOf("NEW").getDeclaringClass())
-    for name in _UNFINISHED_STATES:
-        states.add(state.valueOf(name))
-    client = cluster_mode.yarn_client()
-    for application in client.getApplications({"SPARK"}, states, {tag}):
-        client.killApplication(application.getApplicationId())
-        print(f"Killed {application.getApplicationId().toString()}")
+    for application in cluster_mode.kill_tagged(tag):
+        print(f"Killed {application}")
 
 
 def fetch(name: str, local_file: str) -> None:

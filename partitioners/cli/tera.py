@@ -93,8 +93,13 @@ def _run_on_cluster(
         early += ["--name", f"tera {name}"]
     # A JVM here reads the driver's output from HDFS, or kills the application, as the same user.
     local = [*submit, "--master", "local", "--deploy-mode", "client"]
+    tags = (site_defaults() | dict(setting.split("=", 1) for setting in args.conf)).get("spark.yarn.tags", "")
     return cluster_mode.submit(
-        [*submit, *early], [str(module.__file__), *job_words], args.verbose, lambda: launch_jvm(local, args.verbose)
+        [*submit, *early],
+        tags,
+        [str(module.__file__), *job_words],
+        args.verbose,
+        lambda: launch_jvm(local, args.verbose),
     )
 
 

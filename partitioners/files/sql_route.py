@@ -13,7 +13,7 @@ from partitioners.datastage.link_sort import sort
 from partitioners.datastage.one_partition import gather_ordered
 from partitioners.engine.planning import task_count
 from partitioners.errors import DataError, PartitionersError, UsageError
-from partitioners.files import key_checks
+from partitioners.files import json_checks
 from partitioners.files.layout import Layout, Moved
 from partitioners.files.result import Phases
 from partitioners.files.source import Source
@@ -50,15 +50,14 @@ def read_frame(runner: SparkRunner, source: Source) -> DataFrame:
         try:
             frame = runner.watch("read", lambda: read_in_order(runner.spark, source.files, "json", runner.site))
         except PartitionersError:
-            key_checks.refuse_bad_json(runner, source.files, ())
+            json_checks.refuse_bad_json(runner, source.files, ())
             raise
     else:
-        key_checks.check_key_types(source.files, keys, source.kind)
         frame = runner.watch("read", lambda: read_in_order(runner.spark, source.files, source.kind, runner.site))
     if keys:
         resolve(frame.drop(LINE, *INPUT_ORDER), keys, ordered=True)  # so that an error lists only the user's columns
     if source.kind == "json":
-        key_checks.check_json_keys(runner, frame, source.files, keys)
+        json_checks.check_json_keys(runner, frame, source.files, keys)
     return frame
 
 

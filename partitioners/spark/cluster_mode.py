@@ -21,6 +21,7 @@ from partitioners.spark import internals, java_release
 
 _TRANSCRIPT = "PARTITIONERS_TRANSCRIPT"
 _MOST_MESSAGES = 200
+_UNFINISHED_STATES = ("NEW", "NEW_SAVING", "SUBMITTED", "ACCEPTED", "RUNNING")
 _APPLICATION = re.compile(r"Submitted application (application_\d+_\d+)")
 
 
@@ -58,14 +59,21 @@ def interrupt_on_signals() -> None:
         signal.signal(stop_signal, signal.default_int_handler)
 
 
-def submit(options: Sequence[str], program: Sequence[str], verbose: bool, start_jvm: Callable[[], None]) -> int:
-    """Waits for the application, and gives its exit status. Ctrl-C kills it. `start_jvm` starts a JVM here."""
-    transcript = f".sparkStaging/tera-{uuid.uuid4().hex}.json"
+def submit(
+    options: Sequence[str], tags: str, program: Sequence[str], verbose: bool, start_jvm: Callable[[], None]
+) -> int:
+    """Waits for the application, and gives its exit status. Ctrl-C kills it. `start_jvm` starts a JVM here.
+
+    A tag of ours joins the user's `tags`, since a site's log level can keep the application's id out of the log.
+    """
+    tag = f"tera-{uuid.uuid4().hex}"
+    transcript = f".sparkStaging/{tag}.json"
     command = [
         os.path.join(internals.spark_home(), "bin", "spark-submit"),
         *options,
         *("--conf", f"spark.yarn.appMasterEnv.{_TRANSCRIPT}={transcript}"),
         *("--conf", "spark.yarn.submit.waitAppCompletion=true"),
+        *("--conf", f"spark.yarn.tags={tags},{tag}" if tags else f"spark.yarn.tags={tag}"),
         *program,
     ]
     interrupt_on_signals()
@@ -84,12 +92,13 @@ def submit(options: Sequence[str], program: Sequence[str], verbose: bool, start_
                     print(f"Submitted application {application}", file=sys.stderr, flush=True)
         except KeyboardInterrupt:
             process.terminate()
-            application = application or next(iter(_APPLICATION.findall(process.communicate()[0])), None)
-            if application:
-                start_jvm()
-                _kill(application)
+            process.communicate()
+            start_jvm()
+            kill_tagged(tag)
             raise
-    if application:
+    java_release.check_log("".join(log))
+    # spark-submit names an application that it saw fail, whatever the log level.
+    if application or not process.returncode or "application_" in "".join(log):
         start_jvm()
         if printed := _take_transcript(transcript):
             print(printed["output"], end="", flush=True)
@@ -97,7 +106,6 @@ def submit(options: Sequence[str], program: Sequence[str], verbose: bool, start_
             if printed["messages"] or not process.returncode:
                 return process.returncode and (2 if "exited with status 2" in "".join(log) else 1)
     if process.returncode:
-        java_release.check_log("".join(log))
         reasons = [line.strip()[:500] for line in log if re.search("Exception|Error|diagnostics: (?!N/A)", line)]
         logs = f" `yarn logs -applicationId {application}` shows the driver's log." if application else ""
         raise PartitionersError("\n".join([f"spark-submit failed.{logs}", *list(dict.fromkeys(reasons))[-4:]]))
@@ -138,9 +146,17 @@ def yarn_client() -> Any:
     return client
 
 
-def _kill(application: str) -> None:
-    ids = internals.java_class("org.apache.hadoop.yarn.api.records.ApplicationId")
-    yarn_client().killApplication(ids.fromString(application))
+def kill_tagged(tag: str) -> list[str]:
+    """Kills the unfinished applications that carry the tag, and gives their ids."""
+    state = internals.java_class("org.apache.hadoop.yarn.api.records.YarnApplicationState")
+    states = internals.java_class("java.util.EnumSet").noneOf(state.valueOf("NEW").getDeclaringClass())
+    for name in _UNFINISHED_STATES:
+        states.add(state.valueOf(name))
+    client = yarn_client()
+    found = [application.getApplicationId() for application in client.getApplications({"SPARK"}, states, {tag})]
+    for application in found:
+        client.killApplication(application)
+    return [application.toString() for application in found]
 
 
 def why_yarn_ended(tag: str) -> str | None:

@@ -93,13 +93,25 @@ def test_we_generate_in_cluster_mode_hadoop_sorts_and_we_validate(cluster, hdfs_
     assert cluster.last_application()["finalStatus"] == "SUCCEEDED"
 
 
-def test_a_failed_validation_fails_the_application(cluster, hdfs_path):
+def test_a_failed_validation_fails_the_application_at_a_site_that_logs_only_warnings(cluster, hdfs_path, tmp_path):
+    (tmp_path / "log4j2.properties").write_text("rootLogger.level = warn\n")
     upload(cluster.locate(hdfs_path), records_with([b"a", b"c", b"b"]))
 
     done = cluster.run(
-        "tera", "teravalidate", hdfs_path, "--master", "yarn", "--deploy-mode", "cluster", *ONE_ATTEMPT, status=1
+        "tera",
+        "teravalidate",
+        hdfs_path,
+        "--master",
+        "yarn",
+        "--deploy-mode",
+        "cluster",
+        *ONE_ATTEMPT,
+        "--json",
+        status=1,
+        env={"SPARK_CONF_DIR": str(tmp_path)},
     )
 
+    assert json.loads(done.stdout)["valid"] is False
     assert "part-0" in done.stderr.splitlines()[-1]
     assert cluster.last_application()["finalStatus"] == "FAILED"
 

@@ -1,13 +1,10 @@
-"""Finds the file or line whose key is missing or of another type, where Spark would give nulls or strings instead."""
+"""Finds the line of JSON that is damaged or whose key is of another type, where Spark would give a string instead."""
 
 import json
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial, reduce
 from operator import or_
 
-import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -15,13 +12,6 @@ from pyspark.sql import types as T
 from partitioners.engine.planning import in_shares
 from partitioners.errors import DataError
 from partitioners.files.spark_reading import LINE
-from partitioners.formats.columnar.conforming import plain_schema
-from partitioners.formats.columnar.orc_file import open_orc
-from partitioners.formats.columnar.parquet_footer import read_footer
-from partitioners.formats.columnar.parquet_schema import describe
-from partitioners.formats.partition_folders import folder_values
-from partitioners.formats.spark_rules import NeedsSpark
-from partitioners.formats.table_schema import check_same_type, find_key
 from partitioners.formats.text.lines import LinesFormat
 from partitioners.order.key_spec import Key, quote_name, split_name
 from partitioners.spark.file_system import JvmStorage
@@ -36,27 +26,6 @@ _NOT_STRINGS = {
     r"^\[": T.ArrayType(T.StringType()),
     r"^\{": T.MapType(T.StringType(), T.StringType()),
 }
-
-
-def check_key_types(files: Sequence[InputFile], keys: Sequence[Key], kind: str) -> None:
-    """For Parquet and ORC. It reads every footer, as Spark is about to."""
-    files = [file for file in files if file.size]
-    in_folders = {name.lower() for name in folder_values(files[0])}
-    stored = [key for key in keys if split_name(str(key.column))[0].lower() not in in_folders]
-
-    def types_in(file: InputFile) -> list[pa.DataType] | None:
-        with suppress(NeedsSpark):
-            schema = _orc_schema(file) if kind == "orc" else plain_schema(describe(read_footer(file).head.elements))
-            return [find_key(schema, key, file)[1] for key in stored] if len(schema) else None
-        return None
-
-    with ThreadPoolExecutor(8) as threads:
-        found = [(file, types) for file, types in zip(files, threads.map(types_in, files), strict=True) if types]
-    for file, types in found[1:]:
-        for key, kind_here, usual in zip(stored, types, found[0][1], strict=True):
-            # Spark merges the fields of structs.
-            if not pa.types.is_nested(usual):
-                check_same_type(key, kind_here, file, usual, found[0][0])
 
 
 def check_json_keys(runner: SparkRunner, frame: DataFrame, files: Sequence[InputFile], keys: Sequence[Key]) -> None:
@@ -80,11 +49,6 @@ def refuse_bad_json(runner: SparkRunner, files: Sequence[InputFile], string_path
         faults = runner.map("find the line", partial(_first_fault, string_paths), shares, needs=[files[0].location])
         if any(faults):
             raise DataError(next(filter(None, faults))) from None
-
-
-def _orc_schema(file: InputFile) -> pa.Schema:
-    with open_orc(file) as reader:
-        return reader.schema
 
 
 def _string_path(schema: T.StructType, key: Key) -> list[str] | None:
