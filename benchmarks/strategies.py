@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import TUNED_SPARK_SQL, print_table, spark_session, warm
-from pyspark.sql import DataFrame, Observation, SparkSession, Window
+from pyspark.sql import DataFrame, Observation, SparkSession, Window, WindowSpec
 from pyspark.sql import functions as F
 
 import partitioners as P
@@ -74,8 +74,10 @@ def frame_cases(frame: DataFrame, count: int) -> Iterator[Case]:
 def frame_stage_cases(frame: DataFrame, count: int) -> Iterator[Case]:
     """The stages around a strategy, beside what one would write by hand."""
     by_key = P.Hash(count, "number")
-    by_hand = Window.partitionBy("number").orderBy("position")
     names = frame.sparkSession.range(32768).selectExpr("INT(id) AS map_index", "hex(id) AS name")
+
+    def by_hand() -> WindowSpec:
+        return Window.partitionBy("number").orderBy("position")
 
     def numbered(data: DataFrame) -> DataFrame:
         return data.withColumn("position", F.monotonically_increasing_id())
@@ -89,14 +91,15 @@ def frame_stage_cases(frame: DataFrame, count: int) -> Iterator[Case]:
         "sortWithinPartitions by key and position",
         lambda data: shuffled(data).sortWithinPartitions("number", "position").drop("position"),
     )
-    yield (
-        "unique link sort",
-        lambda data: P.link_sort(data, "number", partitioning=by_key, unique=True),
+    first_row = (
         "a window's first row",
-        lambda data: shuffled(data).withColumn("rank", F.row_number().over(by_hand)).where("rank = 1"),
+        lambda data: shuffled(data).withColumn("rank", F.row_number().over(by_hand())).where("rank = 1"),
     )
-    change = F.lag("number").over(by_hand).eqNullSafe(F.col("number"))
-    by_lag = "a window's lag", lambda data: shuffled(data).withColumn("change", change)
+    yield "unique link sort", lambda data: P.link_sort(data, "number", partitioning=by_key, unique=True), *first_row
+    by_lag = (
+        "a window's lag",
+        lambda data: shuffled(data).withColumn("change", F.lag("number").over(by_hand()).eqNullSafe(F.col("number"))),
+    )
     yield (
         "link sort with key change",
         lambda data: P.link_sort(data, "number", partitioning=by_key, key_change="change"),
@@ -106,6 +109,11 @@ def frame_stage_cases(frame: DataFrame, count: int) -> Iterator[Case]:
         "link sort, then key change",
         lambda data: P.key_change(P.link_sort(data, "number", partitioning=by_key), "number"),
         *by_lag,
+    )
+    yield (
+        "link sort, then remove duplicates",
+        lambda data: P.remove_duplicates(P.link_sort(data, "number", partitioning=by_key), "number"),
+        *first_row,
     )
     yield "surrogate key", P.surrogate_key, "monotonically_increasing_id", numbered
     yield (

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from partitioners.datastage.link_sort import link_sort as link_sort
     from partitioners.datastage.link_sort import sort as sort
     from partitioners.datastage.lookup import lookup as lookup
+    from partitioners.datastage.neighbours import declare_order as declare_order
     from partitioners.datastage.neighbours import key_change as key_change
     from partitioners.datastage.neighbours import remove_duplicates as remove_duplicates
     from partitioners.datastage.numbering import partition_number as partition_number
@@ -96,7 +97,7 @@ _EXPORTS = {
     "datastage.exports.reading": ["read_datastage"],
     "datastage.one_partition": ["gather_auto", "gather_ordered", "gather_round_robin", "gather_sort_merge"],
     "datastage.lookup": ["lookup"],
-    "datastage.neighbours": ["key_change", "remove_duplicates"],
+    "datastage.neighbours": ["declare_order", "key_change", "remove_duplicates"],
     "datastage.numbering": ["partition_number", "row_number", "surrogate_key"],
     "strategies.range_sampling": ["sample"],
     "strategies.ranges": ["Range", "make_range_map", "read_range_map", "write_range_map"],

@@ -1,33 +1,21 @@
 """DataStage's sort on a link, and the total sort that is range partitioning followed by it."""
 
-from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from pyspark import RDD
-from pyspark.sql import DataFrame, Window
-from pyspark.sql import functions as F
+from pyspark.sql import DataFrame
 
-from partitioners.datastage.neighbours import firsts_of_groups, flagged
+from partitioners.datastage.frame_sort import sort_frame
+from partitioners.datastage.rdd_sort import sort_rdd
+from partitioners.datastage.sorting import Sorting, TieBreak, tie_keys
 from partitioners.errors import UsageError
-from partitioners.order.key_spec import Key, KeyLike, to_keys
+from partitioners.order.key_spec import KeyLike, to_keys
 from partitioners.order.range_map import RangeMap
 from partitioners.order.sampling import DEFAULT_SEED
-from partitioners.spark.internals import plans as spark_plans
 from partitioners.strategies.base import Strategy, check_data
-from partitioners.strategies.frames.columns import HELPER, check_new_names, resolve
-from partitioners.strategies.frames.frame_order import in_own_order, order_lost, with_position
-from partitioners.strategies.frames.placement import ROUTE
-from partitioners.strategies.frames.plans import POSITION
-from partitioners.strategies.keyless import Same
+from partitioners.strategies.frames.columns import resolve
+from partitioners.strategies.frames.positions import default_partitions
 from partitioners.strategies.ranges import Range
-from partitioners.strategies.rdds.value_order import sorted_rows
-from partitioners.strategies.rdds.values import rdd_keys
-
-_RANK = f"{HELPER}rank"
-_KEEP_FIRST = "Keeping the first row of a key"
-_MARK_FIRST = "Marking the first row of a key"
-
-TieBreak = KeyLike | Sequence[KeyLike]
 
 
 def link_sort[Data: (DataFrame, RDD[Any])](
@@ -41,43 +29,26 @@ def link_sort[Data: (DataFrame, RDD[Any])](
 ) -> Data:
     """Applies `partitioning`, then sorts within each partition. Strings compare as bytes.
 
-    Rows with equal keys follow `tie_break` and then, if `stable`, the order that they have in `data`. `unique` keeps
-    the first of them, the same one on every run. Where `data` has no order, as after a join, that needs `tie_break`.
-    `key_change` names a column to add as the step of that name does, but with no shuffle of its own.
+    Rows with equal keys follow `tie_break` and then, if `stable`, the real order of `data`. `unique` keeps the first
+    row of each key in the whole data, or with `Same()` in each partition. `key_change` names a column that is 1 on
+    a key's first row in its partition. With no `partitioning`, those two hash the rows if equal keys may be apart.
     """
-    check_data(data)
-    strategy, ties = partitioning or Same(), tie_keys(tie_break)
-    if not isinstance(strategy, Strategy):
-        raise UsageError(f"`partitioning` is a strategy such as Hash(8, 'zip'), not a {type(strategy).__name__}.")
-    if key_change and not (stable or ties):
+    sorting = Sorting(to_keys(keys), tie_keys(tie_break), stable, "first" if unique else None, key_change)
+    if key_change and not (stable or sorting.ties):
         raise UsageError(
             "The key change column needs an order for equal keys. Leave the sort stable, or give a `tie_break`."
         )
-    needed_by = _KEEP_FIRST if unique else _MARK_FIRST if key_change else None
-    needed_by = needed_by if stable and not ties else None
-    if isinstance(data, RDD):
-        if needed_by and not spark_plans.rdd_keeps_order(data):
-            raise UsageError(order_lost(needed_by))
-        return _sort_rdd(strategy(data), rdd_keys(to_keys(keys)), ties, unique, bool(key_change))
-    if key_change:
-        check_new_names(data, key_change)
-    columns = resolve(data, to_keys(keys), ordered=True)
-    order = [column.order for column in columns]
-    tie_order = [column.order for column in resolve(data, ties, ordered=True)] if ties else []
-    # A tie-break that is a position already leaves no ties.
-    if stable and not (ties and str(ties[-1].column).startswith(POSITION)):
-        data = with_position(in_own_order(data, needed_by))
-        tie_order.append(F.col(POSITION))
-    if not (unique or key_change):
-        return strategy(data).sortWithinPartitions(*order, *tie_order).drop(POSITION)
-    # With the route last, Spark sorts by a prefix of the first key, and once only where the keys ascend.
-    group = Window.partitionBy(*(column.comparable for column in columns), ROUTE).orderBy(*tie_order or [F.col(ROUTE)])
-    ranked = strategy.route_frame(data).placed_with_route().select("*", F.row_number().over(group).alias(_RANK))
-    if unique:
-        ranked = ranked.where(f"{_RANK} = 1")
-    if key_change:
-        ranked = ranked.select("*", F.expr(f"INT({_RANK} = 1)").alias(key_change))
-    return ranked.sortWithinPartitions(*order, F.col(ROUTE), *tie_order).drop(ROUTE, _RANK, POSITION)
+    return sorted_as(data, sorting, partitioning)
+
+
+def sorted_as[Data: (DataFrame, RDD[Any])](data: Data, sorting: Sorting, partitioning: Strategy | None) -> Data:
+    check_data(data)
+    if not isinstance(partitioning, Strategy | None):
+        raise UsageError(f"`partitioning` is a strategy such as Hash(8, 'zip'), not a {type(partitioning).__name__}.")
+    strategy = partitioning and partitioning.settled(data)
+    if sorting.keep and strategy is not partitioning and strategy and strategy.method == "same":
+        strategy = None  # only the user's own `Same()` asks for one row in each partition
+    return sort_rdd(data, sorting, strategy) if isinstance(data, RDD) else sort_frame(data, sorting, strategy)
 
 
 def sort[Data: (DataFrame, RDD[Any])](
@@ -105,21 +76,6 @@ def sort[Data: (DataFrame, RDD[Any])](
     elif partitions is None and not isinstance(data, RDD):
         if not (unique or stable or tie_break or range_map):
             return data.orderBy(*(column.order for column in resolve(data, specs, ordered=True)))
-        partitions = int(data.sparkSession.conf.get("spark.sql.shuffle.partitions") or 1)
+        partitions = default_partitions(data)
     ranges = Range(partitions, *specs, range_map=range_map, seed=seed)
     return link_sort(data, *specs, partitioning=ranges, stable=stable or unique, unique=unique, tie_break=tie_break)
-
-
-def tie_keys(tie_break: TieBreak) -> tuple[Key, ...]:
-    return to_keys(tie_break if isinstance(tie_break, (list, tuple)) else [tie_break])  # type: ignore[list-item]
-
-
-def _sort_rdd(rdd: RDD[Any], keys: tuple[Key, ...], ties: tuple[Key, ...], unique: bool, flags: bool) -> RDD[Any]:
-    every_key = keys + rdd_keys(ties) if ties else keys
-
-    def sort_partition(rows: Iterable[Any]) -> Iterator[Any]:
-        ordered = sorted_rows(every_key, rows)
-        kept = firsts_of_groups(keys, ordered) if unique else ordered
-        return flagged(keys, kept) if flags else kept
-
-    return rdd.mapPartitions(sort_partition, preservesPartitioning=not flags)

@@ -1,39 +1,34 @@
 """DataStage's Lookup stage, with the reference broadcast where DataStage would copy it to every partition."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import reduce
-from operator import and_
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 from pyspark import RDD
-from pyspark.sql import Column, DataFrame, Window
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
+from pyspark.sql import DataFrame
 
+from partitioners.datastage.frame_lookup import NO_FIRST, NO_MATCH, look_up_in_frame
 from partitioners.errors import DataError, UsageError
-from partitioners.order.key_spec import Key, KeyLike, split_name, to_keys
-from partitioners.spark.internals import plans as spark_plans
+from partitioners.order.key_spec import Key, KeyLike, to_keys
 from partitioners.strategies.base import check_data
-from partitioners.strategies.frames.columns import HELPER, KeyColumn, check_new_names, common_keys, failure, resolve
-from partitioners.strategies.frames.frame_order import in_own_order, with_position
-from partitioners.strategies.frames.plans import ONE_MATCH, POSITION, Order, read_plan
+from partitioners.strategies.facts import Ties
 from partitioners.strategies.rdds import batches
-from partitioners.strategies.rdds.values import identities, rdd_keys, values_of
+from partitioners.strategies.rdds.knowledge import rdd_facts, stated
+from partitioners.strategies.rdds.value_order import order_of
+from partitioners.strategies.rdds.values import canonical, identities, rdd_keys, shown, values_of
 from partitioners.units import MIB
-
-_MATCHED, _RANK = f"{HELPER}matched", f"{HELPER}rank"
-_NO_MATCH = ". Add it to the reference, or set no_match to 'continue', 'drop' or 'reject'."
-_NO_FIRST = (
-    " more than once and no order, as after a shuffle, so none is the first. "
-    "Sort it with link_sort and a tie_break, or ask for matches='all'."
-)
 
 
 @dataclass(frozen=True)
 class Lookup[Data: (DataFrame, RDD[Any])]:
     rows: Data
-    rejects: Data  # the rows with no match, as they came in; empty unless `no_match` is "reject"
+    _rejects: Callable[[], Data] = field(repr=False)
+
+    @cached_property
+    def rejects(self) -> Data:
+        """The rows with no match, as they came in. It is empty unless `no_match` is "reject"."""
+        return self._rejects()
 
 
 def lookup[Data: (DataFrame, RDD[Any])](
@@ -44,10 +39,11 @@ def lookup[Data: (DataFrame, RDD[Any])](
     no_match: Literal["fail", "continue", "drop", "reject"] = "fail",
     matches: Literal["first", "all"] = "first",
 ) -> Lookup[Data]:
-    """Adds to each row the other columns of the reference's row with the same keys. `data` is not shuffled.
+    """Adds to each row the other columns of the reference's row with the same keys.
 
-    Null matches null, and trailing blanks count. With "continue" the added columns are null. An RDD becomes pairs of
-    an element and its match or None, and calling this collects its reference.
+    Rows keep their partitions and order, and matches follow the reference's real order. Null matches null, and
+    trailing blanks count. With "continue" the added columns are null. An RDD becomes pairs of an element and its
+    match or None, and calling this collects its reference.
     """
     check_data(data)
     check_data(reference)
@@ -71,59 +67,33 @@ def lookup[Data: (DataFrame, RDD[Any])](
     )
     if isinstance(data, RDD):
         return _in_rdd(data, reference, rdd_keys(own), rdd_keys(theirs), no_match, matches == "first")
-    return _in_frame(data, reference, own, theirs, no_match, matches == "first")
+    return Lookup(*look_up_in_frame(data, reference, own, theirs, no_match, matches == "first"))
 
 
-def _in_frame(
-    frame: DataFrame, reference: DataFrame, own: Sequence[Key], theirs: Sequence[Key], no_match: str, first: bool
-) -> Lookup[DataFrame]:
-    common_keys([resolve(frame, own), resolve(reference, theirs)])
-    names = [f"{ONE_MATCH if first else HELPER}_key{index}" for index in range(len(theirs))]
-    values = [column.folded.alias(name) for column, name in zip(resolve(reference, theirs), names, strict=True)]
-    key_names = [parts[0] for parts in (split_name(str(key.column)) for key in theirs) if len(parts) == 1]
-    has_order = read_plan(reference).order is not Order.LOST
-    table = with_position(in_own_order(reference)) if first and has_order else reference
-    table = table.select("*", *values, F.lit(True).alias(_MATCHED)).drop(*key_names)
-    if first and has_order:
-        rank = F.row_number().over(Window.partitionBy(*names).orderBy(POSITION))
-        table = table.select("*", rank.alias(_RANK)).where(f"{_RANK} = 1").drop(_RANK, POSITION)
-    elif first:
-        table = table.select("*", F.count("*").over(Window.partitionBy(*names)).alias(_RANK))
-        refusal = failure("The reference has the key ", F.struct(*names), _NO_FIRST)
-        table = table.where(F.when(F.col(_RANK) == 1, True).otherwise(refusal.isNull())).drop(_RANK)
-    check_new_names(frame, *table.columns)
-
-    sought = resolve(frame, own)
-    is_match = _null_safe_match(sought, names)
-    joined = frame.join(F.broadcast(table), is_match, "inner" if no_match in ("drop", "reject") else "left")
-    if no_match == "fail":
-        refusal = failure("The lookup found no key ", F.struct(*(column.value for column in sought)), _NO_MATCH)
-        joined = joined.where(F.coalesce(F.col(_MATCHED), refusal.isNull()))
-    rejects = frame.join(F.broadcast(table), is_match, "anti") if no_match == "reject" else frame.limit(0)
-    return Lookup(joined.drop(_MATCHED, *names), rejects)
+def _table(reference: RDD[Any], keys: Sequence[Key], first: bool) -> dict[Any, list[Any]]:
+    facts = rdd_facts(reference)
+    is_entire, sorted_by = facts.placement.method == "entire", facts.order.keys
+    rows = reference.context.runJob(reference, list, [0]) if is_entire else reference.collect()
+    if sorted_by and rows:
+        rows = [rows[index] for index in order_of(sorted_by, [values_of(key, rows) for key in sorted_by])]
+    table: dict[Any, list[Any]] = {}
+    for identity, row in zip(identities(keys, rows), rows, strict=True):
+        found = table.setdefault(identity, [])
+        if not (first and found):
+            found.append(row)
+        elif facts.order.ties and canonical(row) != canonical(found[0]) and _tie(sorted_by, row, found[0]):
+            raise DataError(f"The key {shown(keys, row)}{NO_FIRST}")
+    return table
 
 
-def _null_safe_match(sought: Sequence[KeyColumn], names: Sequence[str]) -> Column:
-    pairs = [(column.folded, F.col(name)) for column, name in zip(sought, names, strict=True)]
-    if len(sought) > 1 or not isinstance(sought[0].kind, T.IntegralType):
-        return reduce(and_, (mine.eqNullSafe(theirs) for mine, theirs in pairs))
-    # Spark's quickest hash table takes one integer, and `<=>` would add a flag to it.
-    mine, theirs = pairs[0]
-    nulls = mine.isNull().cast("int") + theirs.isNull().cast("int")
-    return (F.coalesce(mine, F.lit(0)) == F.coalesce(theirs, F.lit(0))) & (nulls != 1)
+def _tie(keys: Sequence[Key], *rows: Any) -> bool:
+    return len(set(identities(keys, list(rows)))) <= 1
 
 
 def _in_rdd(
     rdd: RDD[Any], reference: RDD[Any], own: Sequence[Key], theirs: Sequence[Key], no_match: str, first: bool
 ) -> Lookup[RDD[Any]]:
-    rows, has_order = reference.collect(), spark_plans.rdd_keeps_order(reference)
-    table: dict[Any, list[Any]] = {}
-    for identity, row in zip(identities(theirs, rows), rows, strict=True):
-        found = table.setdefault(identity, [])
-        if first and found and not has_order:
-            raise DataError(f"The reference has the key {_shown(theirs, row)}{_NO_FIRST}")
-        if not (first and found):
-            found.append(row)
+    table = _table(reference, theirs, first)
     shared = rdd.context.broadcast(table)
 
     def matched(elements: Iterable[Any]) -> Iterator[tuple[Any, list[Any] | None]]:
@@ -134,13 +104,18 @@ def _in_rdd(
         missing = [None] if no_match == "continue" else []
         for row, found in matched(elements):
             if found is None and no_match == "fail":
-                raise DataError(f"The lookup found no key {_shown(own, row)}{_NO_MATCH}")
+                raise DataError(f"The lookup found no key {shown(own, row)}{NO_MATCH}")
             for match in found or missing:
                 yield row, match
 
-    rejects = rdd.mapPartitions(lambda elements: (row for row, found in matched(elements) if found is None))
-    return Lookup(rdd.mapPartitions(joined), rejects if no_match == "reject" else rdd.context.emptyRDD())
+    def rejects() -> RDD[Any]:
+        if no_match != "reject":
+            return rdd.context.emptyRDD()
+        missed = rdd.mapPartitions(lambda elements: (row for row, found in matched(elements) if found is None))
+        return stated(missed, lambda: rdd_facts(rdd))
 
-
-def _shown(keys: Sequence[Key], row: Any) -> str:
-    return ", ".join(f"{values_of(key, [row])[0]!r:.200}" for key in keys)
+    rows = rdd.mapPartitions(joined)
+    if not first and rdd_facts(reference).order.ties and any(len(found) > 1 for found in table.values()):
+        before = rdd_facts(rows)
+        rows = stated(rows, lambda: replace(before, order=replace(before.order, ties=Ties.ALL)))
+    return Lookup(rows, rejects)

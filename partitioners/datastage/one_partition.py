@@ -3,11 +3,15 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from partitioners.datastage.link_sort import link_sort
+from partitioners.datastage.collectors import in_sequence
 from partitioners.datastage.numbering import row_number
 from partitioners.errors import UsageError
-from partitioners.order.key_spec import KeyLike
-from partitioners.strategies.keyless import RoundRobin
+from partitioners.order.key_spec import KeyLike, to_keys
+from partitioners.strategies.facts import Facts, Order, Placement, Ties
+from partitioners.strategies.frames.columns import known_keys, resolve
+from partitioners.strategies.frames.knowledge import Stated, facts_of
+from partitioners.strategies.frames.placement import Routed
+from partitioners.strategies.frames.rows import distinct_terms
 
 _TURN = "_partitioners_turn"
 
@@ -29,7 +33,14 @@ def gather_round_robin(frame: DataFrame) -> DataFrame:
 
 def gather_sort_merge(frame: DataFrame, *keys: KeyLike) -> DataFrame:
     """In key order, with ties going to the lower partition. Partitions that are not sorted come out sorted too."""
-    return link_sort(_checked(frame), *keys, partitioning=RoundRobin(1))
+    columns = resolve(_checked(frame), to_keys(keys), ordered=True)
+    rows, sequence = in_sequence(frame)
+    rows, terms = rows.terms_for(columns)
+    placement, order = Placement("source", (), 1, is_fixed=True), distinct_terms([*terms, *sequence])
+    ties = min(facts_of(frame).order.ties, Ties.SOME)
+    facts = Facts(placement, Order(ties, known_keys(columns), is_total=True, is_in_place=True, needs_its_sort=True))
+    real = terms if ties else order
+    return Routed(rows, "0", placement).shuffled().sorted_by(order).marked(Stated(facts, real, None)).finished()
 
 
 def _checked(frame: DataFrame) -> DataFrame:

@@ -42,7 +42,7 @@ from partitioners.storage.base import Location
 from partitioners.storage.listing import InputFile
 from partitioners.storage.publish import Stage
 from partitioners.strategies.frames.columns import collation_of, resolve
-from partitioners.strategies.frames.frame_order import ROW_BITS
+from partitioners.strategies.frames.rows import ROW_BITS
 
 _SCALARS = (T.NumericType, T.StringType, T.BinaryType, T.BooleanType, T.DateType, T.TimestampType, T.TimestampNTZType)
 _FIRST_ROWS = 1024

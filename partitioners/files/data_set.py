@@ -17,7 +17,7 @@ from partitioners.files.result import Result
 from partitioners.files.source import Source
 from partitioners.files.spark_reading import INPUT_ORDER, by_file, data_set_files, load
 from partitioners.strategies.driver_files import locate_on_driver
-from partitioners.strategies.frames.frame_order import required_partition_count
+from partitioners.strategies.frames.positions import partition_count
 from partitioners.strategies.keyless import Same
 
 
@@ -34,7 +34,7 @@ def write_data_set(
     layout = Layout(
         strategy=Same(),
         sorts=False,
-        partitions=required_partition_count(frame),
+        partitions=max(1, partition_count(frame) or 0),
         output_format=format,
         side_files=partial(data_set_manifest, None),
     )

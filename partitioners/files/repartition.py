@@ -105,7 +105,7 @@ def check_count(by: str, partitions: int | None, is_configured: bool) -> Strateg
 def _layout(strategy: Strategy, files: int, job: Job) -> Layout:
     sorts = False
     if isinstance(strategy, Auto):
-        choice = strategy.choose(job.leave_to_spark(NeedsSpark("auto"), True).context.parallelize([], max(1, files)))[0]
+        choice = strategy.choose_for_files(files)
         strategy, sorts = choice.strategy, bool(choice.sort_keys)
         job.say(f"Auto chose {type(strategy).__name__}, because {choice.reason}.")
     layout = partial(

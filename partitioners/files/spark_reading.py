@@ -6,10 +6,10 @@ Spark packs files into partitions largest first, so a frame's own order is not t
 import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
-from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -18,19 +18,24 @@ from partitioners.errors import DataError
 from partitioners.files.manifest import Manifest
 from partitioners.formats.partition_folders import folder_fields, folder_values, spark_type_name
 from partitioners.formats.site import Site
+from partitioners.spark.internals import calls
 from partitioners.storage.base import Location
 from partitioners.storage.listing import InputFile
-from partitioners.strategies.frames.columns import HELPER, failure
-from partitioners.strategies.frames.frame_order import in_any_repeatable_order
+from partitioners.strategies.facts import Facts, Order, Placement, Ties
+from partitioners.strategies.frames.columns import HELPER, POSITION
+from partitioners.strategies.frames.file_order import metadata_name, with_file
+from partitioners.strategies.frames.knowledge import Stated, facts_of
 from partitioners.strategies.frames.placement import Routed
-from partitioners.strategies.frames.plans import ONE_MATCH, POSITION
+from partitioners.strategies.frames.positions import in_place
+from partitioners.strategies.frames.real_order import in_real_order
+from partitioners.strategies.frames.rows import ROW_ID, Rows, Term
 
 SPLIT = f"{HELPER}split"  # the file's index, then the offset where Spark's split of it starts
 INPUT_ORDER = (SPLIT, f"{POSITION}_in_split")
 LINE = f"{HELPER}line"  # a row as it was written, without its line end
 OFFSET_BITS = 42
 
-_PATH, _INDEX, _PARSED = f"{HELPER}path", f"{HELPER}file", f"{HELPER}parsed"
+_PARSED = f"{HELPER}parsed"
 
 
 def read_in_order(spark: SparkSession, files: Sequence[InputFile], kind: str, site: Site) -> DataFrame:
@@ -59,28 +64,29 @@ def load(
     read = set(uris.values())
     if skipped := [file for index, file in enumerate(files) if file.size and index not in read]:
         raise DataError(f"Spark skips {skipped[0]}, as it does names that start with _ or a dot. Rename it.")
-    return _with_order(frame, uris)
+    return _with_order(frame, {uri: index for uri, index in uris.items() if index is not None})
 
 
 def with_input_order(table: DataFrame) -> DataFrame:
-    """Adds `INPUT_ORDER` to a table of the catalog: by its files' names where Spark tells them, else as it is read."""
-    try:
-        table.select("_metadata.file_block_start").schema  # noqa: B018
-    except AnalysisException:
-        ordered = in_any_repeatable_order(table)
-        return ordered.select(
-            "*", F.lit(0).cast("long").alias(SPLIT), F.monotonically_increasing_id().alias(INPUT_ORDER[1])
-        )
-    return _with_order(table, {uri: index for index, uri in enumerate(sorted(table.inputFiles()))})
+    """Adds `INPUT_ORDER` to any frame: by its files' names where it reads files, and else as its partitions have it."""
+    rows = in_real_order(table) if facts_of(table).placement.method == "files" else Rows(table)
+    if len(rows.order) not in (1, 2):
+        rows = replace(in_place(table), order=()).then_by(ROW_ID)
+    values = ["0", *(term.sql for term in rows.order)][-2:]
+    columns = map("BIGINT({}) AS {}".format, values, INPUT_ORDER, strict=True)
+    return rows.on(calls.with_columns(rows.frame, *columns)).finished()
 
 
 def by_file(frame: DataFrame, files: int) -> DataFrame:
     """Partition i holds file i, in its order."""
-    return route_by_file(frame, files).placed().sortWithinPartitions(*INPUT_ORDER)
+    routed, terms = route_by_file(frame, files), tuple(map(Term, INPUT_ORDER))
+    order = Order(Ties.NONE, is_in_place=True, is_flat=True, needs_its_sort=True)
+    return routed.shuffled().sorted_by(terms).marked(Stated(Facts(routed.placement, order), terms, None)).frame
 
 
 def route_by_file(frame: DataFrame, files: int) -> Routed:
-    return Routed(frame, F.expr(f"INT(shiftright({SPLIT}, {OFFSET_BITS}))"), max(1, files))
+    placement = Placement("source", (), max(1, files), is_fixed=True)
+    return Routed(Rows(frame), f"INT(shiftright({SPLIT}, {OFFSET_BITS}))", placement)
 
 
 def escaped(location: Location) -> str:
@@ -101,19 +107,11 @@ def _paths(files: Sequence[InputFile]) -> list[str]:
     return [escaped(file.location) for file in [file for file in files if file.size] or files[:1]]
 
 
-def _with_order(frame: DataFrame, indices: Mapping[str, int | None]) -> DataFrame:
-    start, row = F.col("_metadata.file_block_start").alias(SPLIT), F.monotonically_increasing_id().alias(INPUT_ORDER[1])
-    if set(indices.values()) <= {0}:
-        return frame.select("*", start, row)
-    # Spark spells a local file's URI in two ways. One literal is far quicker to send than a row for each file.
-    spellings = {form: index for uri, index in indices.items() for form in (uri, uri.replace(":///", ":/", 1))}
-    listing = F.lit("\n".join(f"{index} {uri}" for uri, index in spellings.items() if index is not None))
-    entries = frame.sparkSession.range(0, 1, 1, 1).select(F.explode(F.split(listing, "\n")).alias("entry"))
-    known = entries.selectExpr(f"BIGINT(split(entry, ' ')[0]) AS {_INDEX}", f"split(entry, ' ', 2)[1] AS {ONE_MATCH}")
-    rows = frame.select("*", start, row, F.col("_metadata.file_path").alias(_PATH))
-    joined = rows.join(F.broadcast(known), F.col(_PATH) == F.col(ONE_MATCH), "left")
-    index = F.coalesce(F.col(_INDEX), failure("Spark read ", F.col(_PATH), ", which is not among the input's files."))
-    return joined.withColumn(SPLIT, F.shiftleft(index, OFFSET_BITS) + F.col(SPLIT)).drop(_PATH, _INDEX, ONE_MATCH)
+def _with_order(frame: DataFrame, indices: Mapping[str, int]) -> DataFrame:
+    rows, (start, row) = Rows(frame).adding(f"{metadata_name(frame)}.file_block_start", ROW_ID)
+    rows, file = with_file(rows, indices)
+    split = f"shiftleft(BIGINT({file}), {OFFSET_BITS}) + {start} AS {SPLIT}"
+    return rows.on(calls.with_columns(rows.frame, split, f"{row} AS {INPUT_ORDER[1]}")).finished()
 
 
 def data_set_files(folder: Location, manifest: Manifest) -> list[InputFile]:

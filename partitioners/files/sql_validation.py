@@ -57,7 +57,7 @@ def _summaries(frame: DataFrame, keys: Sequence[Key], range_map: RangeMap | None
     home = file
     if range_map:
         routed = Range(range_map.partitions, *keys, range_map=range_map).route_frame(frame)
-        frame, home = routed.frame, routed.partition
+        frame, home = routed.rows.frame, F.expr(routed.partition)
     rows = frame.select(file.alias("file"), *INPUT_ORDER, key.alias("key"), row_hash.alias("hash"), home.alias("home"))
     in_file = Window.partitionBy("file").orderBy(*INPUT_ORDER)
     rows = rows.select("*", (F.row_number().over(in_file) - 1).alias("row"), F.lag("key").over(in_file).alias("before"))

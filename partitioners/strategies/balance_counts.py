@@ -19,8 +19,10 @@ from partitioners.order.sampling import DEFAULT_SEED, FEWEST_SAMPLE_KEYS
 from partitioners.report.balance import Balance, HeavyKey
 from partitioners.strategies.base import Strategy, check_data, checked_seed
 from partitioners.strategies.frames.columns import resolve
-from partitioners.strategies.frames.frame_order import partition_count
+from partitioners.strategies.frames.positions import partition_count
+from partitioners.strategies.frames.routing import dealt_from
 from partitioners.strategies.keyed import Hash
+from partitioners.strategies.keyless import RoundRobin
 from partitioners.strategies.range_sampling import frame_sample, sample_rows_for
 from partitioners.strategies.rdds import batches
 from partitioners.strategies.rdds.values import canonical, folded_values, rdd_keys
@@ -52,7 +54,11 @@ def predict_balance[Data: (DataFrame, RDD[Any])](
     strategy = strategy.settled(data)
     if strategy.keys and not isinstance(data, RDD):
         resolve(data, strategy.keys)
-    source_sizes = _partition_rows(data)
+    if isinstance(strategy, RoundRobin) and not isinstance(data, RDD):
+        found = dealt_from(strategy, data)
+        source_sizes = _counted(found.rows.frame, found.partition, found.partitions)
+    else:
+        source_sizes = _partition_rows(data)
     if (sizes := strategy.sizes_from(source_sizes)) is not None:
         return Balance(tuple(sizes), strategy=str(strategy), is_prediction=True)
     total, partitions = sum(source_sizes), vars(strategy)["partitions"]
@@ -70,7 +76,9 @@ def predict_balance[Data: (DataFrame, RDD[Any])](
     else:
         keys, plan = strategy.keys, strategy.route_frame(data)
         values = [column.folded for column in resolve(data, keys)] if keys else []
-        narrow = plan.frame.select(plan.partition, *values).toDF(*(f"c{index}" for index in range(len(keys) + 1)))
+        narrow = plan.rows.frame.select(F.expr(plan.partition), *values).toDF(
+            *(f"c{index}" for index in range(len(keys) + 1))
+        )
         rows = (frame_sample(narrow, wanted, total, seed) if total > wanted else narrow).collect()
     scale = total / max(1, len(rows))
     counts = Counter(map(itemgetter(0), rows))
@@ -126,8 +134,12 @@ def scaled_keys(found: Iterable[HeavyKey], scale: float) -> tuple[HeavyKey, ...]
 def _partition_rows(data: DataFrame | RDD[Any]) -> list[int]:
     if isinstance(data, RDD):
         return data.mapPartitions(lambda rows: [sum(1 for _ in rows)]).collect()
-    counts = dict(map(tuple, data.select(F.spark_partition_id().alias("part")).groupBy("part").count().collect()))
-    return [counts.get(index, 0) for index in range(max(partition_count(data) or 0, max(counts, default=-1) + 1))]
+    return _counted(data, "spark_partition_id()", partition_count(data) or 0)
+
+
+def _counted(frame: DataFrame, partition: str, partitions: int) -> list[int]:
+    counts = dict(map(tuple, frame.selectExpr(f"{partition} AS part").groupBy("part").count().collect()))
+    return [counts.get(index, 0) for index in range(max(partitions, max(counts, default=-1) + 1))]
 
 
 def _grouped(pairs: Iterable[tuple[Any, int]]) -> list[tuple[Any, int]]:

@@ -1,7 +1,5 @@
 """Places rows where a distributed Db2 table keeps them."""
 
-from __future__ import annotations
-
 import os
 import re
 import struct
@@ -11,27 +9,23 @@ from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal
 
-from pyspark import RDD
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
-
 from partitioners.errors import DataError, UsageError
 from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.order.key_spec import Key, KeyLike, to_keys
 from partitioners.storage.whole_reads import read_small_text
 from partitioners.strategies.base import Strategy, text_form
 from partitioners.strategies.driver_files import locate_on_driver
-from partitioners.strategies.frames.columns import KeyColumn, resolve
-from partitioners.strategies.frames.placement import Routed, route_by_sql
-from partitioners.strategies.rdds.rdd_shuffle import Router
 from partitioners.strategies.rdds.values import rdd_keys, values_of
 from partitioners.units import MIB
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from pyspark import RDD
+    from pyspark.sql import DataFrame
 
     from partitioners.order.keys import Indices
+    from partitioners.strategies.frames.placement import Routed
+    from partitioners.strategies.rdds.rdd_shuffle import Router
 
 _SIZES = (1, 4096, 32768)  # a group of one partition; before Db2 9.7; since
 _LAST_NUMBER = 999
@@ -119,6 +113,7 @@ class Db2(Strategy):
     values, or of the element of an RDD where there are no keys. Db2's own hash is not published.
     """
 
+    method = "db2"
     distribution_map: DistributionMap
     keys: tuple[Key, ...]
     index: str | Callable[..., int]
@@ -140,33 +135,19 @@ class Db2(Strategy):
     def __str__(self) -> str:
         return text_form("db2", *self.keys, f"index={Key(self.index)}")
 
+    @property
+    def placing_keys(self) -> tuple[Key, ...]:
+        # The function sees the values as they are, whatever the keys say of case.
+        columns = [self.index] if isinstance(self.index, str) else [key.column for key in self.keys]
+        return tuple(map(Key, columns))
+
     def route_frame(self, frame: DataFrame) -> Routed:
-        if isinstance(self.index, str):
-            is_text = isinstance(resolve(frame, [Key(self.index)])[0].kind, T.StringType)
-            (column,) = resolve(frame, [Key(self.index, type="int" if is_text else None)])
-            if not isinstance(column.kind, T.IntegralType):
-                raise DataError(f"The map index {self.index} is a {column.kind.simpleString()}. Cast it to an integer.")
-        else:
-            function = self.index
-            as_int = F.udf(lambda *values: _whole(function(*values)), "long", useArrow=False)
-            index = as_int(*(column.value for column in resolve(frame, self.keys)))
-            column = KeyColumn(Key(function), index, T.LongType())
-        places = self.distribution_map.spark_partitions
-        if len(places) == 1:
-            return Routed(frame, F.lit(0), 1)
-        # A map is filled round robin until someone changes it, and then one round of it is enough.
-        period = self.partitions if places[self.partitions :] == places[: -self.partitions] else len(places)
-        table = f"CAST(split('{','.join(map(str, places[:period]))}', ',') AS ARRAY<INT>)"
+        from partitioners.strategies.frames.routing import by_db2
 
-        def look_up(index: str) -> str:
-            refusal = f"concat('A row has the map index ', coalesce(STRING({index}), 'null'), '{self._valid_indices}')"
-            is_valid = f"{index} >= 0 AND {index} < {len(places)}"
-            return f"IF({is_valid}, {table}[INT({index}) % {period}], raise_error({refusal}))"
-
-        return route_by_sql(frame, column, self.partitions, look_up)
+        return by_db2(self, frame)
 
     def route_rdd(self, rdd: RDD[Any]) -> Router:
-        keys, index, valid = rdd_keys(self.keys), self.index, self._valid_indices
+        keys, index, valid = rdd_keys(self.keys), self.index, self.valid_indices
         places = dict(enumerate(self.distribution_map.spark_partitions))
 
         def look_up(rows: list[Any], *_: int) -> Iterable[int]:
@@ -194,14 +175,10 @@ class Db2(Strategy):
         places = np.array(self.distribution_map.spark_partitions)
         for row in np.flatnonzero((indices < 0) | (indices >= len(places)))[:1]:
             value = indices[row] if keys[0][row].is_valid else "null"
-            raise DataError(f"A row has the map index {value}{self._valid_indices}")
+            raise DataError(f"A row has the map index {value}{self.valid_indices}")
         return places[indices]
 
     @property
-    def _valid_indices(self) -> str:
+    def valid_indices(self) -> str:
         last = len(self.distribution_map.entries) - 1
         return f", and those of the map go from 0 to {last}. Use the map of the table that the index comes from."
-
-
-def _whole(index: Any) -> int | None:
-    return int(index) if isinstance(index, Integral) else None

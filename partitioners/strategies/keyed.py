@@ -1,29 +1,22 @@
 """The strategies that work a partition out from a row's key alone: hash and modulus."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
-
-from pyspark import RDD
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
 from partitioners.errors import DataError
 from partitioners.order.key_spec import Key, KeyLike, to_keys
-from partitioners.strategies.base import Strategy, checked_count, text_form
-from partitioners.strategies.frames.columns import collation_of, resolve
-from partitioners.strategies.frames.placement import Routed, route_by_sql
-from partitioners.strategies.rdds.rdd_shuffle import Router
+from partitioners.strategies.base import Strategy, checked_count, text_form, whole
 from partitioners.strategies.rdds.values import folded_values, rdd_keys, stable_hashes, types_of, values_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from pyspark import RDD
+    from pyspark.sql import DataFrame
 
     from partitioners.order.keys import Indices
+    from partitioners.strategies.frames.placement import Routed
+    from partitioners.strategies.rdds.rdd_shuffle import Router
 
 
 def _without_order(keys: Iterable[KeyLike]) -> tuple[Key, ...]:
@@ -39,6 +32,7 @@ class Hash(Strategy):
     they differ from those, and are the same in every process.
     """
 
+    method = "hash"
     partitions: int
     keys: tuple[Key, ...]
 
@@ -49,14 +43,14 @@ class Hash(Strategy):
         return text_form("hash", *self.keys)
 
     def on_frame(self, frame: DataFrame) -> DataFrame:
-        return frame.repartition(self.partitions, *(column.folded for column in resolve(frame, self.keys)))
+        from partitioners.strategies.frames.routing import hashed
+
+        return hashed(self, frame)
 
     def route_frame(self, frame: DataFrame) -> Routed:
-        columns = resolve(frame, self.keys)
-        if any(collation_of(column.kind) for column in columns):
-            # Spark's shuffle hashes by collation, and its `hash` function does not.
-            return Routed(self.on_frame(frame), F.spark_partition_id(), self.partitions)
-        return Routed(frame, F.pmod(F.hash(*(column.folded for column in columns)), self.partitions), self.partitions)
+        from partitioners.strategies.frames.routing import by_hash
+
+        return by_hash(self, frame)
 
     def route_rdd(self, rdd: RDD[Any]) -> Router:
         keys, remainder = rdd_keys(self.keys), self.partitions.__rmod__
@@ -72,6 +66,7 @@ class Hash(Strategy):
 class Modulus(Strategy):
     """A row's partition is its integer key modulo the count, which is never negative. Null goes to partition 0."""
 
+    method = "modulus"
     partitions: int
     keys: tuple[Key, ...]
 
@@ -82,33 +77,40 @@ class Modulus(Strategy):
         return text_form("modulus", *self.keys)
 
     def route_frame(self, frame: DataFrame) -> Routed:
-        (column,) = resolve(frame, self.keys)
-        if not isinstance(column.kind, T.IntegralType):
-            raise DataError(_not_an_integer(column.key, column.kind.simpleString()))
-        count = self.partitions
-        return route_by_sql(frame, column, count, lambda key: f"coalesce(INT(pmod({key}, {count})), 0)")
+        from partitioners.strategies.frames.routing import by_modulus
+
+        return by_modulus(self, frame)
 
     def route_rdd(self, rdd: RDD[Any]) -> Router:
         (key,), remainder = rdd_keys(self.keys), self.partitions.__rmod__
 
         def divide(rows: list[Any], *_: int) -> Iterable[int]:
             values = values_of(key, rows)
-            if others := types_of(values) - {int}:
-                for kind in others - {type(None)}:
-                    if kind is bool or not issubclass(kind, Integral):
-                        raise DataError(_not_an_integer(key, kind.__name__))
-                values = [0 if value is None else int(value) for value in values]
+            if types_of(values) != {int}:
+                numbers = [0 if value is None else whole(value) for value in values]
+                if None in numbers:
+                    raise DataError(not_an_integer(key, type(values[numbers.index(None)]).__name__))
+                values = numbers
             return map(remainder, values)
 
         return divide
 
     def route_arrays(self, keys: Sequence[pa.Array], source: int, first: int, count: int) -> Indices:
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
         from partitioners.order.arrow_buffers import integers
 
-        if (numbers := integers(keys[0], null=0)) is None:
-            raise DataError(_not_an_integer(self.keys[0], str(keys[0].type)))
+        values = keys[0]
+        if pa.types.is_decimal(values.type) and values.type.scale == 0:
+            # A decimal may not fit in 64 bits, but its remainder does.
+            divisor = pa.scalar(self.partitions, pa.decimal256(7, 0))
+            values = values.cast(pa.decimal256(max(values.type.precision, 7), 0))
+            values = pc.remainder(values, divisor).cast(pa.int64())
+        if (numbers := integers(values, null=0)) is None:
+            raise DataError(not_an_integer(self.keys[0], str(keys[0].type)))
         return numbers % self.partitions
 
 
-def _not_an_integer(key: Key, kind: str) -> str:
+def not_an_integer(key: Key, kind: str) -> str:
     return f"Modulus needs an integer key, and {key} is a {kind}. Convert it to an integer, or use hash."

@@ -13,11 +13,12 @@ from pyspark.sql import DataFrame
 
 from partitioners.order import sampling
 from partitioners.order.key_spec import Key
-from partitioners.spark.internals import plans as spark_plans
+from partitioners.spark.internals import calls, plans
 from partitioners.strategies.base import check_data, checked_rows, checked_seed
 from partitioners.strategies.frames.columns import KeyColumn
-from partitioners.strategies.frames.frame_order import in_any_repeatable_order
 from partitioners.strategies.frames.literals import arrow_type
+from partitioners.strategies.frames.positions import default_partitions, numbered
+from partitioners.strategies.rdds.knowledge import rdd_facts
 from partitioners.strategies.rdds.value_order import order_of, sorted_rows
 from partitioners.strategies.rdds.values import values_of
 from partitioners.units import MIB
@@ -48,8 +49,9 @@ def sample[Data: (DataFrame, RDD[Any])](
 
 def frame_sample(frame: DataFrame, rows: int, total: int, seed: int) -> DataFrame:
     # The constant keeps this draw apart from that of `Random` with the same seed.
-    draw = f"pmod(xxhash64('sample', {seed}L, monotonically_increasing_id()), {total}L)"
-    return in_any_repeatable_order(frame).where(f"{draw} < {rows}")
+    found = numbered(frame, any_order_in=default_partitions(frame))
+    draw = f"pmod(xxhash64('sample', {seed}L, {found.place}), {total}L)"
+    return found.rows.on(found.rows.frame.where(f"{draw} < {rows}")).finished()
 
 
 def frame_boundaries(frame: DataFrame, columns: Sequence[KeyColumn], partitions: int, rows: int, seed: int) -> pa.Table:
@@ -58,13 +60,17 @@ def frame_boundaries(frame: DataFrame, columns: Sequence[KeyColumn], partitions:
     schema = pa.schema([(name, arrow_type(column.kind)) for name, column in zip(names, columns, strict=True)])
     if partitions == 1:
         return schema.empty_table()
-    keys = frame.select(*(column.value.alias(name) for name, column in zip(names, columns, strict=True)))
-    order = [column.named(name).order for name, column in zip(names, columns, strict=True)]
+    pairs = list(zip(names, columns, strict=True))
+    if all(column.sql for column in columns):
+        keys = calls.selected(frame, *(f"{column.sql} AS {name}" for name, column in pairs))
+    else:
+        keys = frame.select(*(column.value.alias(name) for name, column in pairs))
+    order = [column.named(name).order for name, column in pairs]
 
     def collected(ordered: DataFrame) -> pa.Table:
-        return pa.Table.from_batches([batch.cast(schema) for batch in spark_plans.collect_arrow(ordered)], schema)
+        return pa.Table.from_batches([batch.cast(schema) for batch in plans.collect_arrow(ordered)], schema)
 
-    nbytes = spark_plans.source_nbytes(frame)
+    nbytes = plans.source_nbytes(frame)
     total = None if nbytes is not None and nbytes < _SMALL_NBYTES else keys.count()
     table = collected(keys.orderBy(*order).limit(rows + 1)) if total is None or total <= rows else None
     if table is None or len(table) > rows:
@@ -86,7 +92,7 @@ def rdd_boundaries(rdd: RDD[Any], keys: Sequence[Key], partitions: int, rows: in
 
 def rdd_key_sample(rdd: RDD[Any], keys: Sequence[Key], rows: int, seed: int) -> tuple[list[list[Any]], list[float]]:
     """Sampled values for each key, and how many rows each stands for."""
-    if not spark_plans.rdd_keeps_order(rdd):
+    if not rdd_facts(rdd).order.is_in_place:
         rdd = rdd.mapPartitions(partial(sorted_rows, keys))
 
     def draw(quotas: dict[int, int], source: int, elements: Iterable[Any]) -> Iterator[tuple[int, Any]]:

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from partitioners.order.key_spec import Key, KeyLike, to_keys
 from partitioners.strategies.base import check_data
 from partitioners.strategies.frames.columns import resolve
-from partitioners.strategies.frames.frame_order import ROW_BITS
+from partitioners.strategies.frames.rows import ROW_BITS
 from partitioners.strategies.rdds.value_order import sort_keys
 from partitioners.strategies.rdds.values import canonical, identities, rdd_keys, values_of
 

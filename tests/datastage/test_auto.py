@@ -40,7 +40,8 @@ def test_only_data_that_is_placed_right_stays(form):
         return P.Link(strategy(data), placed_by=strategy)
 
     assert chosen(join, link(HASH), link(HASH)) == [P.Same(), P.Same()]
-    assert chosen(join, link(HASH), HASH(data)) == [P.Same(), HASH]
+    assert chosen(join, link(HASH), HASH(data)) == [P.Same(), P.Same()]
+    assert chosen(join, HASH(data), data) == [P.Same(), HASH]
     assert chosen(join, link(P.Modulus(4, "id")), link(P.Modulus(4, "id"))) == [P.Same(), P.Same()]
     for wrong in (P.Hash(3, "id"), P.Hash(4, "other"), P.Hash(4, "id", "other"), P.Modulus(4, "id"), P.RoundRobin(4)):
         assert chosen(join, link(HASH), link(wrong)) == [P.Same(), HASH]

@@ -27,9 +27,15 @@ def test_unique_keeps_the_first_row_in_its_partition(form):
     assert layout(found, 4) == [[(None, "x")], [(1, "y")], [(2, "w")], [(3, "z")]]
 
 
-def test_unique_looks_no_further_than_a_partition(form):
-    found = P.link_sort(form.of(SCHEMA, *SOURCES), "key", partitioning=P.RoundRobin(2, datastage=True), unique=True)
-    assert layout(found, 2) == [[(None, "x"), (1, "v"), (3, "z")], [(1, "y"), (2, "w"), (3, "u")]]
+def test_unique_looks_beyond_a_partition_unless_told_not_to(form):
+    data = form.of(SCHEMA, *SOURCES)
+    for strategy in (None, P.RoundRobin(2), P.Hash(3, "note")):
+        found = P.link_sort(data, "key", partitioning=strategy, unique=True)
+        assert set(rows_of(found)) == set(SOURCES[0])
+    assert layout(P.link_sort(data, "key", partitioning=P.Same(), unique=True), 2) == [
+        [(None, "x"), (1, "y"), (2, "w"), (3, "z")],
+        [(None, "t"), (1, "v"), (3, "u")],
+    ]
 
 
 @pytest.mark.parametrize("strategy", [P.Hash(3, "key"), P.Range(3, "key"), P.Modulus(3, "key")], ids=str)
@@ -55,17 +61,10 @@ def test_the_first_row_of_shuffled_data_needs_a_tie_break(form):
     ("keep", "expected"),
     [("first", [["a", "c", "e"], [], ["f"]]), ("last", [["b", "d", "e"], [], ["g"]])],
 )
-def test_remove_duplicates_drops_only_adjacent_rows(form, keep, expected):
+def test_remove_duplicates_drops_only_adjacent_rows_on_request(form, keep, expected):
     data = form.of(SCHEMA, [(1, "a"), (1, "b"), (None, "c"), (None, "d"), (1, "e")], [], [(1, "f"), (1, "g")])
-    found = layout(P.remove_duplicates(placed_as_is(data), "key", keep=keep), 3)
+    found = layout(P.remove_duplicates(data, "key", keep=keep, partitioning=P.Same()), 3)
     assert [[note for _, note in rows] for rows in found] == expected
-
-
-def placed_as_is(data):
-    """Over Connect, only a strategy makes the number of partitions known."""
-    if isinstance(data, RDD):
-        return data
-    return P.link_sort(data.withColumn("p", F.spark_partition_id()), "p", partitioning=P.Modulus(3, "p")).drop("p")
 
 
 def test_steps_that_need_order_follow_each_other(form):
@@ -80,7 +79,11 @@ def test_steps_that_need_order_follow_each_other(form):
 
 def test_case_is_ignored_on_request_and_trailing_blanks_count(form):
     data = P.link_sort(form.of("w string", ["a", "A", "a ", "b"]), "w", partitioning=P.RoundRobin(1))
-    assert rows_of(P.remove_duplicates(data, P.Key("w", case_sensitive=False))) == ["A", "a ", "b"]
+    assert rows_of(P.remove_duplicates(data, P.Key("w", case_sensitive=False), partitioning=P.Same())) == [
+        "A",
+        "a ",
+        "b",
+    ]
 
 
 def test_the_users_own_sort_is_kept(frames):
@@ -89,16 +92,16 @@ def test_the_users_own_sort_is_kept(frames):
         [(None, "t"), (2, "w")],
         [(1, "s"), (3, "u")],
     ]
-    for hidden in (frame.drop("note"), frame.withColumn("note", F.lit("")), frame.orderBy(F.upper("note"))):
-        with pytest.raises(P.UsageError, match="may leave ties"):
-            P.row_number(hidden)
+    for hidden in (frame.drop("note"), frame.withColumn("note", F.lit(""))):
+        assert rows_of(P.row_number(hidden).select("key", "INROWNUM"))[:3] == [(None, 1), (None, 2), (2, 3)]
+    assert [row[1] for row in rows_of(P.row_number(frame.orderBy(F.upper("note"))))] == list("stuvwxyz")
 
 
 def test_numbers_of_partitions_and_rows(form):
     data = form.of("w string", ["a", "b"], [], ["c"])
     assert rows_of(P.partition_number(data)) == [("a", 0), ("b", 0), ("c", 2)]
     assert rows_of(P.row_number(data)) == [("a", 1), ("b", 2), ("c", 1)]
-    assert rows_of(P.surrogate_key(placed_as_is(data))) == [("a", 1), ("b", 4), ("c", 3)]
+    assert rows_of(P.surrogate_key(data)) == [("a", 1), ("b", 4), ("c", 3)]
 
 
 def test_numbers_do_not_depend_on_the_order_of_arrival(frames):

@@ -43,7 +43,7 @@ def test_all_matches(form):
 
 def test_a_shuffled_reference_has_no_first_match(form):
     orders, places = inputs(form)
-    with pytest.raises(Exception, match="more than once and no order"):
+    with pytest.raises(Exception, match="more than once, in different rows"):
         P.lookup(orders, places.repartition(2), "zip", no_match="drop").rows.count()
     unique = form.of("code string, town string", [("A", "Y")]).repartition(2)
     found = P.lookup(orders, unique, P.Key("zip", case_sensitive=False), reference_keys=["code"], no_match="drop")

@@ -7,7 +7,7 @@ import partitioners as P
 from partitioners.files.spark_reading import INPUT_ORDER, read_in_order, with_input_order
 from partitioners.formats.site import Site
 from partitioners.storage.listing import list_files
-from partitioners.strategies.frames.plans import Order, read_plan
+from partitioners.strategies.frames.knowledge import facts_of
 from tests.strategies.support import layout, rows_of
 from tests.support import local
 
@@ -23,7 +23,7 @@ def folder(spark, tmp_path):
 def test_a_data_set_comes_back_with_its_partitions_and_order(spark, folder):
     assert [path.name for path in sorted(folder.glob("part-*"))] == [f"part-r-{i:05}.parquet" for i in range(12)]
     frame = P.read_data_set(spark, folder)
-    assert frame.columns == ["id", "a b"] and read_plan(frame).order is Order.REPEATABLE
+    assert frame.columns == ["id", "a b"] and facts_of(frame).order.is_in_place
     assert layout(frame.select("id"), 12) == [[id for id in range(78, -1, -2) if id % 12 == i] for i in range(12)]
     with pytest.raises(P.StorageError, match="already exists"):
         P.write_data_set(spark.range(1), folder)
@@ -56,7 +56,7 @@ def test_files_are_read_in_input_order_across_splits(spark, tmp_path):
     spark.conf.set("spark.sql.files.maxPartitionBytes", "1500")
     try:
         frame = read_in_order(spark, list_files(local(tmp_path)), "json", Site())
-        assert read_plan(frame).order is Order.REPEATABLE
+        assert not facts_of(frame).order.ties
         assert rows_of(frame.select("id")) != rows_of(frame.orderBy(*INPUT_ORDER).select("id")) == list(range(400))
     finally:
         spark.conf.unset("spark.sql.files.maxPartitionBytes")

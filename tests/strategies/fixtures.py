@@ -8,7 +8,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         form = item.callspec.params.get("form") if hasattr(item, "callspec") else None
         uses = set(item.fixturenames)
-        if form == "frames" or ("frames" in uses and not uses & {"rdds", "sc"}):
+        if form == "frames" or ("frames" in uses and not uses & {"rdds", "sc", "spark"}):
             item.add_marker(pytest.mark.connect)
 
 
@@ -25,6 +25,7 @@ def frames(request):
         .config("spark.connect.grpc.binding.address", "127.0.0.1")
         .config("spark.ui.enabled", "false")
         .config("spark.sql.shuffle.partitions", "4")
+        .config("spark.buffer.pageSize", "1m")  # each sort of a few rows would clear 16 MB or more
         .getOrCreate()
     )
     yield Frames(session)

@@ -1,6 +1,8 @@
 """Builds data with given partitions, and reads partitions back, alike for DataFrames and RDDs."""
 
 import json
+import re
+from contextlib import contextmanager
 
 from pyspark import RDD, Row
 from pyspark.sql import functions as F
@@ -78,6 +80,27 @@ def rows_of(data):
     return list(map(plain, data.collect()))
 
 
+@contextmanager
+def settings(spark, chosen):
+    before = {name: spark.conf.get(name, None) for name in chosen}
+    for name, value in chosen.items():
+        spark.conf.set(name, value)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            spark.conf.unset(name) if value is None else spark.conf.set(name, value)
+
+
+def database(spark, frame, table, order=""):
+    """The frame's rows, read back from Derby, which comes with Spark and runs in its JVM."""
+    options = {"url": "jdbc:derby:memory:tests;create=true", "driver": "org.apache.derby.jdbc.EmbeddedDriver"}
+    texts = ", ".join(f"{name} VARCHAR(50)" for name, kind in frame.dtypes if kind == "string")
+    writer = frame.coalesce(1).write.format("jdbc").options(**options, dbtable=table).mode("overwrite")
+    (writer.option("createTableColumnTypes", texts) if texts else writer).save()
+    return spark.read.format("jdbc").options(**options, query=f"SELECT * FROM {table} {order}").load()
+
+
 def jobs_run(context, action):
     """How many Spark jobs an action starts."""
     before = context._jsc.sc().dagScheduler().numTotalJobs()
@@ -85,5 +108,11 @@ def jobs_run(context, action):
     return context._jsc.sc().dagScheduler().numTotalJobs() - before
 
 
+def costs(frame):
+    """The numbers of shuffles and of sorts in the plan that Spark would run."""
+    plan = frame._jdf.queryExecution().executedPlan().toString()
+    return tuple(len(re.findall(rf"(?m)(^|- )(\*\(\d+\) )?{step} ", plan)) for step in ("Exchange", "Sort"))
+
+
 def shuffles_in(frame):
-    return frame._jdf.queryExecution().executedPlan().toString().count("- Exchange ")
+    return costs(frame)[0]

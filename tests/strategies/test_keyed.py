@@ -34,7 +34,7 @@ def test_modulus_of_negative_null_and_extreme_keys(form):
     assert list(map(set, layout(P.Modulus(3, "id")(data), 3))) == [{-3, None}, {-(2**63), 2**63 - 1}, {-1}]
 
 
-@pytest.mark.parametrize("kind", ["string", "double", "decimal(9,0)", "boolean"])
+@pytest.mark.parametrize("kind", ["string", "double", "decimal(9,1)", "boolean"])
 def test_modulus_refuses_other_columns(frames, kind):
     with pytest.raises(P.DataError, match="needs an integer key"):
         P.Modulus(2, "id")(frames.numbers(2).select(F.col("id").cast(kind)))

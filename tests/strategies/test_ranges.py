@@ -109,7 +109,7 @@ def test_random_schemas_sort_as_order_by_does(spark, seed):
 def test_the_search_is_right_for_many_boundaries_and_wide_rows(frames, width):
     frame = frames.numbers(3000).select("id", *(F.lit(0).alias(f"c{index}") for index in range(width)))
     routed = P.Range(1000, range_map=map_of(*range(2, 2997, 3))).route_frame(frame)
-    assert rows_of(routed.frame.select(routed.partition)) == [id // 3 for id in range(3000)]
+    assert rows_of(routed.rows.frame.selectExpr(routed.partition)) == [id // 3 for id in range(3000)]
 
 
 @pytest.mark.parametrize("nulls_first", [True, False])
@@ -117,8 +117,8 @@ def test_many_boundaries_of_several_keys_with_nulls(frames, nulls_first):
     frame = frames.numbers(64).selectExpr("id", "string(nullif(id % 8, 0)) AS a", "array(nullif(id DIV 8, 0)) AS b")
     keys = [P.Key("a", True, nulls_first), P.Key("b")]
     routed = P.Range(64, *keys).route_frame(frame)
-    ordered = routed.frame.orderBy(*(directed(F.col(key.column), key) for key in keys))
-    assert rows_of(ordered.select(routed.partition)) == list(range(64))
+    ordered = routed.rows.frame.orderBy(*(directed(F.col(key.column), key) for key in keys))
+    assert rows_of(ordered.selectExpr(routed.partition)) == list(range(64))
 
 
 def test_a_sample_of_large_data_gives_even_and_repeatable_ranges(frames):

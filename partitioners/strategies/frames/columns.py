@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame
@@ -12,12 +13,14 @@ from partitioners.errors import DataError, UsageError
 from partitioners.order.key_spec import EBCDIC_ORDER, Key, quote_name, split_name
 
 HELPER = "__partitioners_"  # starts the name of every column that a step adds for its own use
+POSITION = f"{HELPER}position"  # a tie-break that ends in a column with this prefix leaves no ties
 # By default Spark cuts times in JSON to milliseconds.
 EXACT_JSON_TIMES = {
     "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX",
     "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
 }
 
+_HELPER_NUMBERS = count()
 _STATED_TYPES: dict[str, T.DataType] = {
     "string": T.StringType(),
     "bytes": T.BinaryType(),
@@ -39,9 +42,25 @@ _EBCDIC_CHANGES = {chr(code): chr(place) for code, place in EBCDIC_ORDER.items()
 @dataclass(frozen=True)
 class KeyColumn:
     key: Key
-    value: Column  # of the key's stated type, if it has one
+    source: Column | str  # its value, or the name of the column that is
     kind: T.DataType
     sql: str | None = None  # `comparable` as SQL, where that is a name which Spark's parser leaves alone
+    path: tuple[str, ...] = ()  # the column as the frame spells it and its fields, unless a qualifier names it
+
+    @property
+    def value(self) -> Column:
+        """Of the key's stated type, if it has one."""
+        return F.col(self.source) if isinstance(self.source, str) else self.source
+
+    @property
+    def name(self) -> str | None:
+        """The column, if it is the key as it stands."""
+        return self.path[0] if self.sql and len(self.path) == 1 else None
+
+    @property
+    def known(self) -> Key | None:
+        """The key in the one spelling that facts use."""
+        return replace(self.key, column=quote_name(*self.path)) if self.path else None
 
     @property
     def folded(self) -> Column:
@@ -61,7 +80,18 @@ class KeyColumn:
 
     def named(self, name: str) -> KeyColumn:
         """The same key, once its value is the column `name`."""
-        return KeyColumn(self.key, F.col(name), self.kind)
+        return KeyColumn(self.key, name, self.kind)
+
+
+def helper() -> str:
+    """A name that no column has."""
+    return f"{HELPER}{next(_HELPER_NUMBERS)}"
+
+
+def known_keys(columns: Sequence[KeyColumn]) -> tuple[Key, ...]:
+    """All the keys as facts spell them, or none."""
+    keys = tuple(column.known for column in columns if column.known)
+    return keys if len(keys) == len(columns) else ()
 
 
 def directed(column: Column, key: Key) -> Column:
@@ -124,12 +154,23 @@ def failure(*parts: str | Column) -> Column:
     return F.raise_error(F.concat(*texts))
 
 
+def text_sql(text: str) -> str:
+    """SQL for any text, whatever the parser is set to make of quotes, escapes and variables."""
+    return f"STRING(X'{text.encode(errors='replace').hex()}')"
+
+
+def failure_sql(*parts: str) -> str:
+    """As `failure`, from SQL. It counts as nondeterministic, so no later filter is moved before it."""
+    texts = ", ".join(f"coalesce(STRING({part}), 'null')" for part in parts)
+    return f"raise_error(concat({texts}, left('', spark_partition_id())))"
+
+
 def _resolve(frame: DataFrame, key: Key, ordered: bool) -> KeyColumn:
     if not isinstance(key.column, str):
         raise UsageError(f"On a DataFrame a key is a column's name, not a function. Name one of: {_listed(frame)}.")
     kind = _type_of(frame, key.column)
     name = quote_name(*split_name(key.column))
-    value = F.col(name)
+    value: Column | str = name
     refused = (*_WITHOUT_EQUALITY, "CalendarIntervalType") if ordered else _WITHOUT_EQUALITY
     if any(type(inner).__name__ in refused for inner in nested_types(kind)):
         raise DataError(
@@ -137,7 +178,7 @@ def _resolve(frame: DataFrame, key: Key, ordered: bool) -> KeyColumn:
             "Add a column of the part that matters, and use that."
         )
     if key.type is not None:
-        value, kind = _as_stated(value, kind, key)
+        value, kind = _as_stated(F.col(name), kind, key)
     if (key.ebcdic or not key.case_sensitive) and not isinstance(kind, T.StringType):
         raise DataError(
             f"The key {key} is a {kind.simpleString()}, but case and EBCDIC are for strings. Leave them out."
@@ -145,7 +186,11 @@ def _resolve(frame: DataFrame, key: Key, ordered: bool) -> KeyColumn:
     if key.ebcdic and collation_of(kind):
         raise DataError(f"The key {key} has a collation, which is an order of its own. Use that or EBCDIC, not both.")
     is_bare = key.type is None and key.case_sensitive and not key.ebcdic and "${" not in name
-    return KeyColumn(key, value, kind, name if is_bare else None)
+    first, *fields = split_name(key.column)
+    alike = [column for column in frame.columns if column == first] or [
+        column for column in frame.columns if column.lower() == first.lower()
+    ]
+    return KeyColumn(key, value, kind, name if is_bare else None, (alike[0], *fields) if len(alike) == 1 else ())
 
 
 def _type_of(frame: DataFrame, name: str) -> T.DataType:
@@ -194,4 +239,5 @@ def _parsed(text: Column, key: Key) -> Column:
 
 
 def _listed(frame: DataFrame) -> str:
-    return ", ".join(name if name.isidentifier() else quote_name(name) for name in frame.columns)
+    names = [name for name in frame.columns if not name.startswith(HELPER)]
+    return ", ".join(name if name.isidentifier() else quote_name(name) for name in names)

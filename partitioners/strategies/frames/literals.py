@@ -35,7 +35,7 @@ def storable(column: KeyColumn) -> KeyColumn:
     kind = _with_months(column.kind)
     if kind == column.kind:
         return column
-    return KeyColumn(column.key, column.value.cast(kind), kind)
+    return KeyColumn(column.key, column.value.cast(kind), kind, path=column.path)
 
 
 def _with_months(kind: T.DataType) -> T.DataType:

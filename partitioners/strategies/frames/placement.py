@@ -1,43 +1,67 @@
 """Sends each row of a DataFrame to the partition that an expression names."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
 
-from partitioners.strategies.frames.columns import HELPER, KeyColumn
-
-ROUTE = f"{HELPER}route"
-_KEY = f"{HELPER}routed_key"
+from partitioners.spark.internals import calls
+from partitioners.strategies.facts import Placement
+from partitioners.strategies.frames.columns import KeyColumn, collation_of
+from partitioners.strategies.frames.knowledge import Placed
+from partitioners.strategies.frames.rows import Rows
 
 
 @dataclass(frozen=True)
 class Routed:
-    """A frame, and the `int` from 0 to `partitions - 1` that says where each of its rows goes."""
+    """Rows, and SQL for the `int` from 0 to `partitions - 1` that says where each goes."""
 
-    frame: DataFrame
-    partition: Column
-    partitions: int
-    helpers: tuple[str, ...] = ()  # columns that were added to work that out
+    rows: Rows
+    partition: str
+    placement: Placement
+
+    @property
+    def partitions(self) -> int:
+        return self.placement.partitions or 1
+
+    def shuffled(self, is_strategy: bool = True) -> Rows:
+        # With a stated count, adaptive execution leaves the partitions as they are.
+        moved = calls.sent_to(self.rows.frame, self.partitions, self.partition)
+        return replace(self.rows, frame=moved, route=None).marked(Placed(self.placement, self.partition, is_strategy))
 
     def placed(self) -> DataFrame:
-        moved = self._shuffle(self.frame, self.partition)
-        return moved.drop(*self.helpers) if self.helpers else moved
+        return self.shuffled().finished()
 
-    def placed_with_route(self) -> DataFrame:
-        """With the column `ROUTE`, which is one value a partition. A window over it needs no further shuffle."""
-        # The optimizer would replace a constant, and then move all rows to one partition for the window.
-        route = self.partition + F.expr("spark_partition_id() * 0")
-        return self._shuffle(self.frame.select("*", route.alias(ROUTE)).drop(*self.helpers), F.col(ROUTE))
-
-    def _shuffle(self, frame: DataFrame, route: Column) -> DataFrame:
-        # With a stated count, adaptive execution leaves the partitions as they are.
-        return frame.repartitionById(self.partitions, route)
+    def shuffled_with_route(self) -> Rows:
+        """With a column that is one value a partition. A window over it needs no further shuffle."""
+        rows, route = route_column(self.rows, self.partition)
+        return replace(Routed(rows, route, self.placement).shuffled(), route=route)
 
 
-def route_by_sql(frame: DataFrame, key: KeyColumn, partitions: int, partition_of: Callable[[str], str]) -> Routed:
+def route_column(rows: Rows, partition: str) -> tuple[Rows, str]:
+    # The optimizer would replace a constant, and then move all rows to one partition for a window.
+    # A position serves better than the task's number, which would keep it from dropping a sort that is redone.
+    position = rows.order[-1].column if rows.order else None
+    varying = f"hash({position})" if position in rows.helpers else "spark_partition_id()"
+    rows, (route,) = rows.adding(f"({partition}) + {varying} * 0")
+    return rows, route
+
+
+def route_by_sql(rows: Rows, key: KeyColumn, placement: Placement, partition_of: Callable[[str], str]) -> Routed:
     """`partition_of` is given the key's name in SQL. Spark takes a text sooner than a `Column`'s many calls."""
-    if key.sql:
-        return Routed(frame, F.expr(partition_of(key.sql)), partitions)
-    return Routed(frame.select("*", key.value.alias(_KEY)), F.expr(partition_of(_KEY)), partitions, (_KEY,))
+    rows, added = rows.adding(*[] if key.sql else [key.value])
+    return Routed(rows, partition_of(key.sql or added[0]), placement)
+
+
+def route_by_hash(rows: Rows, keys: Sequence[KeyColumn], placement: Placement) -> Routed:
+    """To the partitions of `repartition`, for keys with no collation."""
+    rows, added = rows.adding(*(key.folded for key in keys if not key.sql))
+    values = ", ".join(key.sql or added.pop(0) for key in keys)
+    return Routed(rows, f"pmod(hash({values}), {placement.partitions})", placement)
+
+
+def hashes_as_it_groups(column: KeyColumn) -> bool:
+    """Whether Spark sees that a hash shuffle by the key serves a window over it. It rewrites other keys first."""
+    is_plain = isinstance(column.kind, T.AtomicType) and not isinstance(column.kind, (T.FloatType, T.DoubleType))
+    return bool(column.name) and is_plain and not collation_of(column.kind)

@@ -5,18 +5,21 @@ that the generated code grows only with the logarithm of their number.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from partitioners.order.key_spec import Key
 from partitioners.order.range_map import RangeMap, exact_values
-from partitioners.strategies.frames.columns import HELPER, KeyColumn
+from partitioners.strategies.facts import Placement
+from partitioners.strategies.frames.columns import KeyColumn, helper
 from partitioners.strategies.frames.literals import literal, type_text
 from partitioners.strategies.frames.placement import Routed
+from partitioners.strategies.frames.rows import Rows
 from partitioners.strategies.rdds.value_order import fold_for_order
 
 _MOST_COMPARISONS_IN_A_TREE = 31
@@ -24,33 +27,34 @@ _MOST_COMPARISONS_IN_A_TREE = 31
 _MOST_COLUMNS_FOR_STEPS = 100
 
 
-def route_by_ranges(frame: DataFrame, columns: Sequence[KeyColumn], range_map: RangeMap) -> Routed:
+def route_by_ranges(rows: Rows, columns: Sequence[KeyColumn], range_map: RangeMap, placement: Placement) -> Routed:
+    frame = rows.frame
     count = range_map.boundaries.num_rows
     if not count:
-        return Routed(frame, F.lit(0), range_map.partitions)
+        return Routed(rows, "0", placement)
     depth = count.bit_length()
     searched = [
-        _SearchedKey(column, f"{HELPER}key{index}", values, depth)
-        for index, (column, values) in enumerate(zip(columns, range_map.boundaries.columns, strict=True))
+        _SearchedKey(column, helper(), values, depth)
+        for column, values in zip(columns, range_map.boundaries.columns, strict=True)
     ]
     added = {key.name: key.value for key in searched if key.value is not None}
     if count * len(searched) <= _MOST_COMPARISONS_IN_A_TREE:
         place = _tree(searched, 1, count)
         if not added:
-            return Routed(frame, F.expr(place), range_map.partitions)
+            return Routed(rows, place, placement)
     elif _column_count(frame.schema) + len(searched) + depth > _MOST_COLUMNS_FOR_STEPS:
         step = f"2 * node + INT({_is_after(searched, range(1, 2**depth), 'node - 1')})"
         place = f"aggregate(array_repeat(0, {depth}), 1, (node, unused) -> {step}) - {2**depth}"
     else:
         place = f"INT({_is_after(searched, range(1, 2), '0')})"
         for level in range(1, depth):
-            above = f"{HELPER}place{level}"
+            above = helper()
             added[above] = F.expr(place)
             place = f"2 * {above} + INT({_is_after(searched, range(2**level, 2 ** (level + 1)), above)})"
-    found = f"{HELPER}range"
+    found = helper()
     added[found] = F.expr(f"least({place}, {count})")
     stepped = frame.select("*", *(column.alias(name) for name, column in added.items()))
-    return Routed(stepped, F.col(found), range_map.partitions, tuple(added))
+    return Routed(replace(rows, frame=stepped, helpers=(*rows.helpers, *added)), found, placement)
 
 
 class _SearchedKey:

@@ -9,8 +9,10 @@ from typing import Any
 from pyspark import RDD
 
 from partitioners.spark import internals
-from partitioners.spark.internals import plans as spark_plans
+from partitioners.spark.internals import lineage
+from partitioners.strategies.facts import Facts, Order, Placement, Ties
 from partitioners.strategies.rdds import batches
+from partitioners.strategies.rdds.knowledge import rdd_facts, safe_to_count, stated
 from partitioners.units import MIB
 
 # Takes a batch, its source partition and its first row's index there. Gives each row's partition.
@@ -33,8 +35,9 @@ def split_by(router: Router) -> Splitter:
     return split
 
 
-def shuffle(rdd: RDD[Any], partitions: int, split: Splitter, by_position: bool = False) -> RDD[Any]:
+def shuffle(rdd: RDD[Any], placement: Placement, split: Splitter, by_position: bool = False) -> RDD[Any]:
     """`by_position` says that a row's partition depends on where the row stands, which a retry may change."""
+    partitions = placement.partitions or 1
     batch_nbytes = min(max(_BATCH_NBYTES[0], partitions * _BLOCK_NBYTES), _BATCH_NBYTES[1])
 
     def send(source: int, rows: Iterable[Any]) -> Iterator[tuple[int, bytes]]:
@@ -45,17 +48,14 @@ def shuffle(rdd: RDD[Any], partitions: int, split: Splitter, by_position: bool =
                 yield partition, origin + packed
             first += len(batch)
 
-    if by_position:
-        rdd = safe_to_count(rdd)
-    blocks = internals.shuffle_bytes(rdd.mapPartitionsWithIndex(send), partitions)
-    return spark_plans.declare_source_order(blocks).mapPartitions(
-        lambda got: chain.from_iterable(_in_source_order(got))
-    )
+    def known() -> Facts:
+        before = rdd_facts(rdd)
+        order = Order(Ties.ALL if before.order.ties else Ties.NONE, is_in_place=before.order.is_in_place)
+        return Facts(placement, order, None if placement.method == "entire" else before.unique)
 
-
-def safe_to_count(rdd: RDD[Any]) -> RDD[Any]:
-    """For a step that goes by rows' positions: after a retry every row is there once, or the job fails."""
-    return rdd if spark_plans.rdd_keeps_order(rdd) else spark_plans.order_sensitive(rdd)
+    sent = (safe_to_count(rdd) if by_position else rdd).mapPartitionsWithIndex(send)
+    blocks = lineage.declare_source_order(internals.shuffle_bytes(sent, partitions))
+    return stated(blocks.mapPartitions(lambda got: chain.from_iterable(_in_source_order(got))), known)
 
 
 def _in_source_order(blocks: Iterable[bytes]) -> Iterator[list[Any]]:

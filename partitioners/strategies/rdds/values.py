@@ -53,6 +53,10 @@ def folded_values(key: Key, rows: list[Any]) -> list[Any]:
     return values if key.case_sensitive else [value.lower() if isinstance(value, str) else value for value in values]
 
 
+def shown(keys: Sequence[Key], row: Any) -> str:
+    return ", ".join(f"{values_of(key, [row])[0]!r:.200}" for key in keys)
+
+
 def types_of(values: Iterable[Any]) -> set[type]:
     return set(map(type, values))
 
