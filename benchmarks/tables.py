@@ -1,8 +1,8 @@
-"""Times `tera sort` beside tuned Spark SQL and DuckDB, and checks every output.
+"""Times `tera sort` beside tuned Spark SQL, DuckDB and Polars, and checks every output.
 
     python benchmarks/tables.py FOLDER [CASE...] [--scale 0.1] [--steps make,time,check]
 
-Parquet is written with Snappy by all three, and text uncompressed.
+Parquet is written with Snappy by all, and text uncompressed.
 """
 
 import argparse
@@ -25,9 +25,11 @@ class Case:
     options: list[str]  # of `tera sort`
     spark_order: list[str]
     duckdb_order: str
+    polars_order: tuple[tuple[str, bool], ...] = ()  # each column with `descending`; only for Parquet
 
 
 INPUTS: dict[str, Callable[[Path, float], None]] = {
+    "sales": lambda folder, scale: data.sales(folder, int(20e6 * scale)),
     "lineitem": lambda folder, scale: data.lineitem(folder, 5 * scale, "parquet"),
     "urls": lambda folder, scale: data.urls(folder, int(15e6 * scale)),
     "wide": lambda folder, scale: data.wide(folder, int(1.125e6 * scale)),
@@ -35,15 +37,24 @@ INPUTS: dict[str, Callable[[Path, float], None]] = {
     "logs": lambda folder, scale: data.logs(folder, int(15e6 * scale)),
 }
 CASES = {
+    "sales": Case(
+        "sales",
+        "parquet",
+        ["--key=city", "--key=amount:desc"],
+        ["city", "-amount"],
+        "city NULLS FIRST, amount DESC",
+        (("city", False), ("amount", True)),
+    ),
     "lineitem": Case(
         "lineitem",
         "parquet",
         ["--key=l_shipdate", "--key=l_orderkey"],
         ["l_shipdate", "l_orderkey"],
         "l_shipdate, l_orderkey",
+        (("l_shipdate", False), ("l_orderkey", False)),
     ),
-    "urls": Case("urls", "parquet", ["--key=url"], ["url"], "url"),
-    "wide": Case("wide", "parquet", ["--key=c0"], ["c0"], "c0"),
+    "urls": Case("urls", "parquet", ["--key=url"], ["url"], "url", (("url", False),)),
+    "wide": Case("wide", "parquet", ["--key=c0"], ["c0"], "c0", (("c0", False),)),
     "csv": Case(
         "csv",
         "csv",
@@ -60,7 +71,7 @@ CASES = {
         "split_part(line, ' ', 10)::bigint",
     ),
 }
-PEERS = ("spark", "duckdb")
+PEERS = ("spark", "duckdb", "polars")
 
 
 def sort_with_spark(case: Case, source: Path, output: Path, partitions: int) -> float:
@@ -94,13 +105,28 @@ def sort_with_duckdb(case: Case, source: Path, output: Path) -> float:
     return time.monotonic() - started
 
 
+def sort_with_polars(case: Case, source: Path, output: Path) -> float:
+    import polars as pl
+
+    output.mkdir()
+    columns, descending = zip(*case.polars_order, strict=True)
+    started = time.monotonic()
+    rows = pl.scan_parquet(f"{source}/**/*.parquet").sort(columns, descending=descending)
+    rows.sink_parquet(output / "sorted.parquet", compression="snappy")
+    return time.monotonic() - started
+
+
+def peers_of(name: str, args: argparse.Namespace) -> list[str]:
+    return [peer for peer in args.peers if peer != "polars" or CASES[name].polars_order]
+
+
 def time_case(name: str, args: argparse.Namespace) -> list[object]:
     case = CASES[name]
     for sorter in ("tera", *args.peers):
         shutil.rmtree(args.folder / f"{name}.{sorter}", ignore_errors=True)
     ours = tera("sort", warm(args.folder / case.source), args.folder / f"{name}.tera", *case.options)
     row: list[object] = [name, f"{ours.result['rows']:,}", ours.job_seconds, ours.process_seconds]
-    for peer in args.peers:
+    for peer in peers_of(name, args):
         command = [sys.executable, __file__, args.folder, name, "--as", peer, "--partitions", args.partitions]
         warm(args.folder / case.source)
         seconds = timed(command).job_seconds
@@ -114,11 +140,14 @@ def check_case(name: str, args: argparse.Namespace) -> list[object]:
     ours = tera("teravalidate", args.folder / f"{name}.tera", "--input", args.folder / case.source, *case.options)
     # The peers quote CSV in their own ways.
     compared = ["rows"] if case.kind == "csv" else ["rows", "checksum"]
-    for peer in args.peers:
+    for peer in peers_of(name, args):
         theirs = tera("teravalidate", args.folder / f"{name}.{peer}", *case.options)
         if any(theirs.result[figure] != ours.result[figure] for figure in compared):
             raise RuntimeError(f"{peer} wrote other rows for {name}: {theirs.result} against {ours.result}")
-    folders = [args.folder / case.source, *(args.folder / f"{name}.{sorter}" for sorter in ("tera", *args.peers))]
+    folders = [
+        args.folder / case.source,
+        *(args.folder / f"{name}.{sorter}" for sorter in ("tera", *peers_of(name, args))),
+    ]
     sizes = [sum(file.stat().st_size for file in folder.rglob("[!._]*.*")) / 1e9 for folder in folders]
     for folder in folders[1:]:
         shutil.rmtree(folder)
@@ -138,7 +167,8 @@ def main() -> None:
     names = args.cases or list(CASES)
     if args.peer:
         job = CASES[names[0]], args.folder / CASES[names[0]].source, args.folder / f"{names[0]}.{args.peer}"
-        seconds = sort_with_spark(*job, args.partitions) if args.peer == "spark" else sort_with_duckdb(*job)
+        others = {"duckdb": sort_with_duckdb, "polars": sort_with_polars}
+        seconds = sort_with_spark(*job, args.partitions) if args.peer == "spark" else others[args.peer](*job)
         print("\n" + json.dumps({"seconds": seconds}))
         return
     for source in {CASES[name].source for name in names} if "make" in args.steps else ():

@@ -37,7 +37,7 @@ class Boundaries:
         return self.partitioner(list(self.partitioner.boundaries)).astype(np.int64)
 
     def place(self, form: Format[Any], rows: Any, origin: Sequence[Stretch]) -> Indices:
-        partitions, equal = self.partitioner.search(form.keys(rows))
+        partitions, equal = form.search(self.partitioner, rows)
         if self.positions is not None and len(equal):
             row_marks = np.cumsum([0, *(stretch.rows for stretch in origin)])
             position_marks = [origin[0].positions[0], *(stretch.positions[1] for stretch in origin)]

@@ -43,6 +43,7 @@ class Mapper:
         """The split's blocks with their partitions. Each is the same on every attempt."""
         sequence = 0
         for rows, origin in self._batches(split, tally):
+            before = tally.nbytes
             tally.add(self.form, rows)
             counts: Indices = np.array([len(rows)])
             if self.placement and self.plan.partitions > 1:
@@ -52,7 +53,7 @@ class Mapper:
                     rows = self.form.take(rows, order)
                 else:
                     counts = np.bincount(partitions[:1]) * len(rows)
-            footprint = self.form.nbytes(rows) + ROW_OVERHEAD_NBYTES * len(rows)
+            footprint = tally.nbytes - before + ROW_OVERHEAD_NBYTES * len(rows)
             most_rows = max(1, len(rows) * _LARGEST_BLOCK_NBYTES // footprint)
             filled = np.flatnonzero(counts)
             end = 0

@@ -12,7 +12,6 @@ from partitioners.engine.blocks import Block, groups_within, load, store
 from partitioners.engine.planning import ROW_OVERHEAD_NBYTES
 from partitioners.engine.spill import spill_file
 from partitioners.formats.base import Format
-from partitioners.order.kernels import stable_order
 from partitioners.units import MIB
 
 _MOST_RUNS_MERGED = 128
@@ -58,7 +57,7 @@ class RunSorter:
             yield from self._merge(runs, self.form.write_nbytes)
 
     def _sorted_parts(self, rows: Any, part_nbytes: int) -> Iterator[Any]:
-        order = stable_order(self.form.keys(rows))
+        order = self.form.order(rows)
         sizes = self.form.sizes(rows)
         largest = int(sizes.max()) + ROW_OVERHEAD_NBYTES
         cuts: Any = range(0, len(order), max(1, part_nbytes // largest))

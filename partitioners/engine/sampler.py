@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from partitioners.engine.planning import in_shares
 from partitioners.engine.runner import Runner
 from partitioners.formats.base import Format, Piece, Sample
-from partitioners.order.sampling import sample_size
+from partitioners.order.sampling import MOST_SAMPLE_NBYTES, sample_size, spread_indices
 from partitioners.storage.listing import blaming_changes
 from partitioners.storage.local import LocalStorage
 from partitioners.units import MIB
@@ -62,9 +62,14 @@ def sample_input(
     with blaming_changes(list({draw.piece.file: None for draw in draws})):
         if on_driver:
             with ThreadPoolExecutor(seeks.threads) as threads:
-                results = list(threads.map(partial(_draw, form, seed), shares))
+                results = list(threads.map(partial(_draw, form, seed, MOST_SAMPLE_NBYTES // count), shares))
         else:
-            results = runner.map("sample", partial(_draw, form, seed), shares, needs=[pieces[0].file.location])
+            results = runner.map(
+                "sample",
+                partial(_draw, form, seed, MOST_SAMPLE_NBYTES // count),
+                shares,
+                needs=[pieces[0].file.location],
+            )
     return [sample for result in results for sample in result]
 
 
@@ -84,9 +89,16 @@ def _allot(pieces: Sequence[Piece], count: int, runs: int, random: np.random.Gen
     ]
 
 
-def _draw(form: Format[Any], seed: int, draws: Sequence[_Draw]) -> list[Sample]:
-    return [
-        replace(each, progress=draw.index + each.progress, rows=each.rows * draw.scale, nbytes=each.nbytes * draw.scale)
-        for draw in draws
-        for each in form.sample(draw.piece, draw.count, draw.runs, np.random.default_rng([seed, draw.index]))
-    ]
+def _draw(form: Format[Any], seed: int, key_nbytes: int, draws: Sequence[_Draw]) -> list[Sample]:
+    """Where keys are longer than `key_nbytes`, fewer stay, and each stands for more rows."""
+    samples = []
+    for draw in draws:
+        random = np.random.default_rng([seed, draw.index])
+        for each in form.sample(draw.piece, draw.count, draw.runs, random):
+            count, scale = len(each.keys), draw.scale
+            if (nbytes := int(each.keys.lengths().sum())) > key_nbytes * count:
+                kept = spread_indices(count, max(1, count * count * key_nbytes // nbytes), random)
+                each = Sample(each.keys.take(kept), each.progress[kept], each.rows[kept], each.nbytes[kept])
+                scale *= count / len(kept)
+            samples.append(Sample(each.keys, draw.index + each.progress, each.rows * scale, each.nbytes * scale))
+    return samples

@@ -75,8 +75,8 @@ class ArrowFormat(KeyedFormat[pa.RecordBatch]):
         for index in self._dictionaries:
             column = rows.column(index)
             # A slice keeps the whole dictionary, and every block would carry it.
-            if len(column.dictionary) > len(rows) // 4 and column.dictionary.nbytes > _SMALL_DICTIONARY_NBYTES:
-                rows = rows.set_column(index, rows.field(index), column.dictionary_decode().dictionary_encode())
+            if column.dictionary.nbytes > max(_SMALL_DICTIONARY_NBYTES, len(rows)):
+                rows = rows.set_column(index, rows.field(index), buffers.compacted(column))
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, self.schema) as writer:
             writer.write_batch(rows)
@@ -147,9 +147,9 @@ def value_sizes(column: pa.Array) -> Indices:
         sizes = np.stack([value_sizes(column.field(index)) for index in range(kind.num_fields)])
         return sizes[buffers.tags_of(column), np.arange(len(column))] + 1
     if pa.types.is_dictionary(kind):
-        lengths = np.append(np.diff(buffers.offsets_of(column.dictionary)), np.int32(0))  # never empty
-        sizes = lengths.take(buffers.to_numpy(column.indices, np.int32), mode="clip")
-    elif buffers.is_bytes(kind):
+        lengths = np.append(np.diff(buffers.offsets_of(column.dictionary)), np.int64(0))  # the last is for null
+        return (lengths + _OFFSET_NBYTES).take(buffers.codes_of(column))
+    if buffers.is_bytes(kind):
         sizes = np.diff(buffers.offsets_of(column))
     else:
         offsets = buffers.offsets_of(column)

@@ -9,8 +9,10 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from partitioners.order.kernels import stable_order
 from partitioners.order.keys import Bytes, Indices, Keys, describe_bytes
 from partitioners.order.sampling import spread_indices
+from partitioners.order.trie import RangePartitioner
 from partitioners.storage.listing import InputFile
 from partitioners.units import MIB
 
@@ -85,6 +87,14 @@ class Format[Rows: Any](ABC):
     @abstractmethod
     def keys(self, rows: Rows) -> Keys:
         """Bytes whose unsigned order is the sort order."""
+
+    def order(self, rows: Rows) -> Indices:
+        """The rows in key order, equal keys in row order."""
+        return stable_order(self.keys(rows))
+
+    def search(self, partitioner: RangePartitioner, rows: Rows) -> tuple[NDArray[np.int32], Indices]:
+        """Each row's partition, and the rows whose key equals that partition's boundary."""
+        return partitioner.search(self.keys(rows))
 
     def describe_key(self, key: bytes) -> str:
         """A key for people to read."""

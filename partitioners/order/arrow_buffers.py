@@ -26,12 +26,18 @@ def from_mask(mask: NDArray[np.bool_]) -> pa.Array:
 
 def to_mask(array: pa.Array) -> NDArray[np.bool_]:
     """Of booleans. What a null gives is undefined."""
-    bits = np.frombuffer(array.buffers()[1] or b"", np.uint8)
-    return np.unpackbits(bits, count=array.offset + len(array), bitorder="little")[array.offset :].view(bool)
+    return _unpacked(array.buffers()[1], array)
 
 
 def null_mask(array: pa.Array) -> NDArray[np.bool_]:
-    return to_mask(array.is_null())
+    validity = array.buffers()[0]
+    return to_mask(array.is_null()) if validity is None else ~_unpacked(validity, array)
+
+
+def _unpacked(bits: pa.Buffer | None, array: pa.Array) -> NDArray[np.bool_]:
+    start, skipped = divmod(array.offset, 8)
+    own = np.frombuffer(bits or b"", np.uint8)[start:]
+    return np.unpackbits(own, count=skipped + len(array), bitorder="little")[skipped:].view(bool)
 
 
 def nan_mask(floats: pa.Array) -> NDArray[np.bool_]:
@@ -99,6 +105,24 @@ def with_content(array: pa.Array, content: Bytes) -> pa.Array:
     """Binaries of the same lengths, with other bytes and no nulls."""
     offsets = offsets_of(array)
     return from_offsets(content, offsets - offsets[0])
+
+
+def codes_of(column: pa.Array) -> NDArray[np.int32]:
+    """Of a dictionary's values. That of a null is one past the last."""
+    codes = to_numpy(column.indices, np.int32)
+    return np.where(null_mask(column), np.int32(len(column.dictionary)), codes) if column.null_count else codes
+
+
+def compacted(column: pa.Array) -> pa.Array:
+    """With only those values in its dictionary that it uses."""
+    codes, is_used = codes_of(column), np.zeros(len(column.dictionary) + 1, bool)
+    is_used[codes] = True
+    if len(used := np.flatnonzero(is_used[:-1])) == len(column.dictionary):
+        return column
+    renumbered = np.zeros(len(is_used), np.int32)
+    renumbered[used] = np.arange(len(used))
+    indices = like(column.indices, renumbered.take(codes), pa.int32())
+    return pa.DictionaryArray.from_arrays(indices, take(column.dictionary, used), safe=False)
 
 
 def take(values: Any, indices: Indices) -> Any:

@@ -14,6 +14,7 @@ Words = NDArray[np.uint64]
 Indices = NDArray[np.integer[Any]]
 
 WORD_NBYTES = 8
+_SHORT_KEY_NBYTES = 64  # up to here, an index for each byte is quicker than Python for each key
 _LEADING_BYTES_MASK = np.array([2**64 - 2 ** (64 - 8 * count) for count in range(WORD_NBYTES + 1)], np.uint64)
 
 
@@ -127,8 +128,12 @@ class VariableKeys(Keys):
         return self.sizes if rows is None else self.sizes[rows]
 
     def take(self, rows: Indices) -> VariableKeys:
-        data, starts = memoryview(self.data), self.starts[rows]
-        spans = zip(starts.tolist(), (starts + self.sizes[rows]).tolist(), strict=True)
+        starts, sizes = self.starts[rows], self.sizes[rows]
+        ends = np.cumsum(sizes)
+        if len(sizes) and ends[-1] <= _SHORT_KEY_NBYTES * len(sizes):
+            places = np.repeat(starts - ends + sizes, sizes) + np.arange(ends[-1])
+            return VariableKeys(self.data[places], ends - sizes, sizes)
+        data, spans = memoryview(self.data), zip(starts.tolist(), (starts + sizes).tolist(), strict=True)
         return VariableKeys.from_list([data[start:end].tobytes() for start, end in spans])
 
     def shortened(self, nbytes: int) -> VariableKeys:
@@ -158,7 +163,11 @@ def concatenate_keys(parts: Sequence[Keys]) -> Keys:
     fixed = [part for part in parts if isinstance(part, FixedKeys)]
     if len(fixed) == len(parts) and len({part.width for part in fixed}) == 1:
         return FixedKeys(np.concatenate([part.matrix for part in fixed]))
-    return VariableKeys.from_list([key for part in parts for key in part])
+    variable = [part if isinstance(part, VariableKeys) else VariableKeys.from_list(list(part)) for part in parts]
+    shifts = np.cumsum([0, *(len(part.data) for part in variable)])
+    starts = np.concatenate([part.starts + shift for part, shift in zip(variable, shifts, strict=False)])
+    data, sizes = (np.concatenate([getattr(part, name) for part in variable]) for name in ("data", "sizes"))
+    return VariableKeys(data, starts, sizes)
 
 
 def describe_bytes(key: bytes, most: int = 60) -> str:

@@ -9,8 +9,9 @@ DEFAULT_SEED = 0
 FEWEST_SAMPLE_KEYS = 100_000
 # A partition's share varies by 1/sqrt(this), so the largest of thousands stays within a tenth of the mean.
 SAMPLE_KEYS_PER_PARTITION = 2_500
-# The driver holds the sample. Past 8,000 partitions, balance gives way to its memory.
-MOST_SAMPLE_KEYS = 20_000_000
+# The driver holds the sample. Past 2,000 partitions, or for long keys, balance gives way to its memory.
+MOST_SAMPLE_KEYS = 5_000_000
+MOST_SAMPLE_NBYTES = 128 << 20  # of the keys themselves
 
 
 def sample_size(partitions: int) -> int:

@@ -143,14 +143,19 @@ class ParquetFormat(TableFormat):
         if largest is None or largest.num_rows < PROBED_ROWS:
             return
         layout = layout_of(footer, None, self._binary_as_string, ())
-        fields, keyed = list(self._schema), {path[0] for path in self.key_paths}
+        fields = list(self._schema)
         for column, place in enumerate(match_names(self._schema.names[: self._stored_count], layout.schema.names)):
-            if place is None or column in keyed or not buffers.is_bytes(fields[column].type):
+            if place is None or not buffers.is_bytes(fields[column].type):
                 continue
-            if _has_few_values(largest, layout.leaves[place][0]):
+            if self._has_few_values(largest, layout.leaves[place][0], column):
                 fields[column] = fields[column].with_type(pa.dictionary(pa.int32(), fields[column].type))
         self._schema = pa.schema(fields)
         self._selections.clear()
+
+    def _has_few_values(self, group: pq.RowGroupMetaData, leaf: int, column: int) -> bool:
+        """About a thousand at most, as then each takes 10 bits. A key may have more, as it gains more."""
+        nbytes = 3 if (column,) in self.key_paths else 1.3
+        return group.column(leaf).total_uncompressed_size < nbytes * group.num_rows
 
     def _estimate(self, group: pq.RowGroupMetaData) -> int:
         return max(group.total_byte_size, group.num_rows * self._row_nbytes)
@@ -172,8 +177,8 @@ class ParquetFormat(TableFormat):
         leaves = [layout.leaves[place] for place in selection.present]
         # Arrow's dictionary for a row group grows with its values, however short the steps are.
         large = [group for group in groups if group.total_byte_size > MIB]
-        coded = (leaves[source][0] for source in selection.coded)
-        dictionaries = {leaf for leaf in coded if all(_has_few_values(group, leaf) for group in large)}
+        coded = ((leaves[source][0], column) for source, column in selection.coded.items())
+        dictionaries = {leaf for leaf, column in coded if all(self._has_few_values(g, leaf, column) for g in large)}
         calendar = calendar_of(entries, self._site)
         is_foreign = calendar != (None if self._is_for_other_format else self._calendar)
         labels = {column: own[file.location.path] for column, own in self._labels.items() if file.location.path in own}
@@ -198,11 +203,6 @@ class ParquetFormat(TableFormat):
 
 def _row_groups(piece: Piece, metadata: pq.FileMetaData) -> range:
     return range(piece.start, metadata.num_row_groups if piece.end == WHOLE_FILE else piece.end)
-
-
-def _has_few_values(group: pq.RowGroupMetaData, leaf: int) -> bool:
-    """About a thousand at most, as then each takes 10 bits."""
-    return group.column(leaf).total_uncompressed_size < 1.3 * group.num_rows
 
 
 def _with_indices(stored: pa.Schema, indices: Sequence[pandas_entry.IndexColumn]) -> pa.Schema:

@@ -170,6 +170,9 @@ class ParquetOutput(TableOutput):
         return [rows.slice(start, end - start) for start, end in pairwise(edges) if end > start]
 
     def _as_stored(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        for column, kind in enumerate(rows.schema.types):
+            if pa.types.is_dictionary(kind):  # Arrow would write the values of other row groups too
+                rows = rows.set_column(column, rows.field(column), buffers.compacted(rows.column(column)))
         for column, categories in self._heritage.categories.items():
             values = conform(rows.column(column), categories.type)
             codes = pc.index_in(values, categories)

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from partitioners.errors import DataError
 from partitioners.formats.arrow_rows import value_sizes
+from partitioners.order.arrow_buffers import offsets_of
 from partitioners.units import MIB
 
 # Where nothing says how large each row is, a step still fits if its rows are this many times the mean.
@@ -34,8 +35,13 @@ def too_large(what: str, nbytes: int, worker_nbytes: int) -> DataError:
 def cut(
     nbytes: int, worker_nbytes: int, file: object, rows: pa.RecordBatch, is_packed: bool = False
 ) -> Iterator[pa.RecordBatch]:
-    """Batches of about `nbytes`. `is_packed` says that dictionaries make the rows look far smaller than they are."""
+    """Batches of about `nbytes`. `is_packed` says that dictionaries inside columns may hide the rows' size."""
     largest = worker_nbytes // _COPIES_OF_A_ROW
+    dictionaries = (
+        rows.column(n).dictionary for n, kind in enumerate(rows.schema.types) if pa.types.is_dictionary(kind)
+    )
+    longest = sum(int(np.diff(offsets_of(values)).max(initial=0)) for values in dictionaries)
+    is_packed = is_packed or longest * len(rows) > 2 * nbytes
     if not rows.num_columns or (not is_packed and rows.get_total_buffer_size() <= min(2 * nbytes, largest)):
         yield rows
         return

@@ -10,6 +10,7 @@ from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from partitioners.errors import DataError, UsageError
 from partitioners.formats.arrow_rows import ArrowFormat, fixed_size, value_sizes
@@ -23,11 +24,12 @@ from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.formats.table_schema import column_at, find_key, leaf_count, listed
 from partitioners.order import arrow_buffers as buffers
 from partitioners.order import instants
-from partitioners.order.kernels import stable_order
+from partitioners.order.coded_keys import coded_order, coded_search, decoded
 from partitioners.order.key_codec import KeyCodec, as_keys, is_orderable
 from partitioners.order.key_spec import Key
-from partitioners.order.keys import Keys
+from partitioners.order.keys import Indices, Keys
 from partitioners.order.sampling import spread_indices
+from partitioners.order.trie import RangePartitioner
 from partitioners.storage.listing import InputFile
 from partitioners.storage.local import LocalStorage
 from partitioners.units import MIB
@@ -45,7 +47,7 @@ class Selection(NamedTuple):
     present: list[int]  # the files' columns to read, in order
     sources: list[int | None]  # for each chosen column, its place among those
     own: list[pa.Field]  # what each of those means
-    coded: list[int]  # those of them that become dictionaries
+    coded: dict[int, int]  # those of them that become dictionaries, each with its place in the table
 
 
 class TableFormat(ArrowFormat):
@@ -89,7 +91,7 @@ class TableFormat(ArrowFormat):
         paths = [(columns.index(path[0]), *path[1:]) for path in self.key_paths]
 
         def keys_of(rows: pa.RecordBatch) -> Keys:
-            return as_keys(self._codec.encode(self._keys_at(rows, paths)))
+            return as_keys(self._codec.encode(decoded(self._keys_at(rows, paths))))
 
         for rows, before, after in self._read(piece, columns, 8 * MIB):
             wanted = max(1, round(count * (after - before)))
@@ -121,7 +123,13 @@ class TableFormat(ArrowFormat):
         return [(field.name, logical_name(field)) for field in self._described]
 
     def key_values(self, rows: pa.RecordBatch) -> list[pa.Array]:
-        return self._keys_at(rows, self.key_paths)
+        return decoded(self._keys_at(rows, self.key_paths))
+
+    def order(self, rows: pa.RecordBatch) -> Indices:
+        return coded_order(self._codec, self._keys_at(rows, self.key_paths))
+
+    def search(self, partitioner: RangePartitioner, rows: pa.RecordBatch) -> tuple[NDArray[np.int32], Indices]:
+        return coded_search(self._codec, self._keys_at(rows, self.key_paths), partitioner)
 
     def writer(self, stream: BinaryIO) -> AbstractContextManager[Callable[[pa.RecordBatch], object]]:
         return self._output.writer(stream)
@@ -143,7 +151,7 @@ class TableFormat(ArrowFormat):
         rows = self.first_rows(1 << 20)
         if not len(rows):
             return 1.0
-        rows = self.take(rows, stable_order(self.keys(rows))) if self.key_paths else rows
+        rows = self.take(rows, self.order(rows)) if self.key_paths else rows
         return self._output.trial_nbytes(rows) / max(1, len(rows) * self._row_nbytes)
 
     def for_other_format(self) -> Self:
@@ -169,8 +177,8 @@ class TableFormat(ArrowFormat):
         return instants.EXACT_KEY if kind == instants.INT96 else pa.int64() if pa.types.is_duration(kind) else kind
 
     def _keys_at(self, rows: pa.RecordBatch, paths: Sequence[Sequence[int]]) -> list[pa.Array]:
-        pairs = ((column_at(rows, path), kind) for path, kind in zip(paths, self._codec.types, strict=True))
-        return [instants.exact_key(key) if kind == instants.EXACT_KEY else conform(key, kind) for key, kind in pairs]
+        """In the codec's types, or as dictionaries of those."""
+        return [_as_key(column_at(rows, path), kind) for path, kind in zip(paths, self._codec.types, strict=True)]
 
     def _probe(self) -> pa.RecordBatch:
         """Reads the first rows, and learns from them how large rows are."""
@@ -198,8 +206,11 @@ class TableFormat(ArrowFormat):
         schema = pa.schema([self._schema.field(column) for column in columns])
         sources = [None if place is None else index[place] for place in wanted]
         fields = [bare(own.field(place)) for place in present]
-        pairs = ((source, kind) for source, kind in zip(sources, schema.types, strict=True) if source is not None)
-        coded = [n for n, kind in pairs if pa.types.is_dictionary(kind) and fields[n].type == kind.value_type]
+        coded = {
+            source: column
+            for source, column, kind in zip(sources, columns, schema.types, strict=True)
+            if source is not None and pa.types.is_dictionary(kind) and fields[source].type == kind.value_type
+        }
         return Selection(columns, schema, present, sources, fields, coded)
 
     def _completed(
@@ -234,6 +245,12 @@ def survey[Found](files: Sequence[InputFile], look: Callable[[InputFile], Found]
     with ThreadPoolExecutor(16) as threads:
         for some in batched(filled, 256, strict=False):
             yield from threads.map(look, some)
+
+
+def _as_key(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    if kind == instants.EXACT_KEY:
+        return instants.exact_key(values)
+    return values if pa.types.is_dictionary(values.type) else conform(values, kind)
 
 
 def _widened(values: pa.Array, own: pa.DataType, field: pa.Field, file: InputFile) -> pa.Array:
