@@ -71,7 +71,8 @@ def _run_and_compare(example, command, shown, folder, env):
 
 
 def _run_doctest(example, names):
-    test = doctest.DocTestParser().get_doctest(example.text, {}, example.page.name, str(example.page), example.line)
+    name = f"{example.page.name}:{example.line}"  # doctest finds the source of a function by its test's name
+    test = doctest.DocTestParser().get_doctest(example.text, {}, name, str(example.page), example.line)
     test.globs = names  # not a copy, so that a later example sees what this one defines
     report = io.StringIO()
     runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS | doctest.FAIL_FAST)
