@@ -45,6 +45,10 @@ def sort_frame(frame: DataFrame, sorting: Sorting, strategy: Strategy | None) ->
         # The strategy would part a key's rows, so the one to keep is picked before it.
         picked = sort_frame(frame, replace(sorting, flag=None), None)
         return sort_frame(picked, replace(sorting, keep=None), strategy)
+    is_dealt = bool(strategy and strategy.by_position)
+    if strategy and is_dealt:
+        frame, strategy = strategy(frame), Same()
+        facts = facts_of(frame)  # dealing rows that a strategy has shuffled ends their order
 
     has_position = bool(tie_columns) and str(sorting.ties[-1].column).startswith(POSITION)
     ranking = known_keys([*columns, *tie_columns]) or keys
@@ -54,7 +58,7 @@ def sort_frame(frame: DataFrame, sorting: Sorting, strategy: Strategy | None) ->
     if needs_winner and sorting.groups and ties is Ties.ALL and not tie_columns:
         raise UsageError(no_order(sorting))
 
-    rows, placement, is_hashed = _placed(frame, columns, sorting, strategy, follows_order=not has_position)
+    rows, placement, is_hashed = _placed(frame, columns, sorting, strategy, not has_position, is_dealt)
     rows, terms = rows.terms_for([*columns, *tie_columns])
     groups, order = distinct_terms(terms[: len(columns)]), distinct_terms([*terms, *rows.order])
     within = order[len(groups) :]
@@ -103,18 +107,21 @@ def _are_all_columns(frame: DataFrame, keys: Sequence[Key]) -> bool:
 
 
 def _placed(
-    frame: DataFrame, columns: Sequence[KeyColumn], sorting: Sorting, strategy: Strategy | None, follows_order: bool
+    frame: DataFrame,
+    columns: Sequence[KeyColumn],
+    sorting: Sorting,
+    strategy: Strategy | None,
+    follows_order: bool,
+    is_dealt: bool,
 ) -> tuple[Rows, Placement, bool]:
     """The rows in their partitions, and whether a hash shuffle that Spark understands has just put them there."""
     facts, keys = facts_of(frame), known_keys(columns)
-    by_spark_ranges, is_dealt = False, bool(strategy and strategy.by_position)
+    by_spark_ranges = False
     if strategy is None and sorting.groups:
         count = facts.placement.partitions if facts.placement.is_fixed else None
         strategy = gathering(facts, keys, sorting.keys, count or default_partitions(frame))
         # After `orderBy` the cuts are Spark's anyway, and leaving them to it runs no job now.
         by_spark_ranges = isinstance(strategy, Range) and not count and all(map(hashes_as_it_groups, columns))
-    elif strategy and is_dealt:
-        frame, strategy = strategy(frame), Same()
     elif isinstance(strategy, (Hash, Modulus)) and _placement_by(strategy, frame) == facts.placement:
         strategy = Same() if facts.placement.keys else strategy
     elif strategy == Same() and sorting.groups:

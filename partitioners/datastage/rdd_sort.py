@@ -25,6 +25,8 @@ _BATCH_NBYTES = MIB // 4
 
 def sort_rdd(rdd: RDD[Any], sorting: Sorting, strategy: Strategy | None) -> RDD[Any]:
     keys, ties, facts = rdd_keys(sorting.keys), rdd_keys(sorting.ties) if sorting.ties else (), rdd_facts(rdd)
+    if sorting.keep and facts.is_unique_in(keys) and not sorting.flag:
+        return sort_rdd(rdd, replace(sorting, keep=None), strategy)
     if sorting.keep and strategy and strategy != Same() and not strategy.rdd_placement.keeps_together(keys):
         # The strategy would part a key's rows, so the one to keep is picked before it.
         picked = sort_rdd(rdd, replace(sorting, flag=None), None)
@@ -52,7 +54,8 @@ def sort_rdd(rdd: RDD[Any], sorting: Sorting, strategy: Strategy | None) -> RDD[
         placement = rdd_facts(placed).placement
         is_one_a_key = bool(sorting.keep) and (strategy != Same() or placement.keeps_together(keys))
         has_no_ties = is_settled or is_one_a_key
-        is_total = follows_ranges(placement, ranking) or (is_sorted and facts.order.is_total)
+        stays_total = placed is rdd and facts.order.is_total and facts.order.keys[: len(keys)] == keys
+        is_total = follows_ranges(placement, ranking) or stays_total
         order = Order(
             Ties.NONE if has_no_ties else Ties.SOME, ranking, is_total, has_no_ties or facts.order.is_in_place
         )

@@ -238,6 +238,8 @@ class Frame:
         parts_keys = strategy not in (None, P.Same()) and not (strategy.keys and implies(keys, strategy.keys))
         if keep and parts_keys and strategy.partitions > 1:
             return self.link_sort(keys, None, ties, keep).link_sort(keys, strategy, ties, None, flag)
+        if strategy and strategy.by_position and not isinstance(self, Rdd):
+            return self.place(strategy).link_sort(keys, P.Same(), ties, keep, flag)
         ranking = (*keys, *ties)
         level = NO_TIES if self.is_unique_in(ranking) else self.ties
         if (keep or flag) and level == NO_ORDER and not ties:

@@ -243,6 +243,18 @@ def test_a_cached_result_is_used(spark, sc):
     cached.unpersist()
 
 
+def test_cached_files_are_numbered_by_file(days):
+    expected = set(rows_of(P.row_number(days)))
+    assert set(rows_of(P.row_number(days.cache()))) == expected
+    days.unpersist()
+
+
+def test_a_sort_does_not_trust_an_order_that_its_own_dealing_ends(listed):
+    dealt = P.link_sort(P.Hash(3, "g")(listed), "k", partitioning=P.RoundRobin(2))
+    with pytest.raises(P.UsageError, match="known order"):
+        P.remove_duplicates(dealt, "k")
+
+
 def test_an_rdd_of_a_database_or_of_files_out_of_order_has_no_first_row(spark, days, listed):
     for frame in (database(spark, listed, "as_rdd"), days):
         for data in (frame.rdd, spark.createDataFrame(frame.rdd, SCHEMA)):

@@ -175,7 +175,8 @@ def _of_files(above: list[Node], scan: Node) -> Numbered:
     if pieces[1]:
         # Naming the metadata also keeps Spark from using a cached scan, which has other partitions.
         refusal = "raise_error('A file of over a terabyte is among small ones. Read it on its own.')"
-        return _lifted(above, replace(found, partition=f"IF({start} = 0, {found.partition}, {refusal})"))
+        rows, (file,) = found.rows.adding(f"IF({start} = 0, {found.partition}, {refusal})")
+        return _lifted(above, Numbered(rows, found.partitions, file))
     rows, (file, piece) = found.rows.adding(found.partition, start)
     for step in reversed(above):
         rows = carried_through(step, rows)
