@@ -66,7 +66,8 @@ def write_sorted(frame: DataFrame, output: PathLike, *keys: Key | str, **options
     """Writes the frame's rows in total order, as Parquet unless `output_format` says otherwise.
 
     The frame is evaluated once, so it may be costly or not deterministic. Keys, nulls and options are as for
-    `sort_files`, and rows that tie keep the frame's order. With no keys, `one_file` writes the rows in that order.
+    `sort_files`. Rows that tie keep the order of the frame's files, or else of its partitions, and with no keys
+    `one_file` writes them in that order. `unique` follows the frame's real order, as `sort` does.
     """
     source = Source.of_frame(frame)
     job = Job("sort", options, _SORTING, frame.sparkSession)

@@ -139,3 +139,21 @@ def test_a_frame_becomes_one_csv_file(spark, tmp_path):
     frame = spark.createDataFrame([(2, "a,b"), (1, None), (3, "c")], "id int, note string")
     P.write_sorted(frame, tmp_path / "out.csv", "id", one_file=True, output_format="csv")
     assert duckdb.read_csv(tmp_path / "out.csv").fetchall() == [(1, None), (2, "a,b"), (3, "c")]
+
+
+def test_unique_keeps_the_first_row_in_a_real_order_or_refuses(spark, tmp_path):
+    def kept(frame, **options):
+        result = P.write_sorted(frame, tmp_path / "out", "k", unique=True, overwrite=True, **options)
+        assert pq.read_schema(parts(tmp_path / "out")[0]).names == ["id", "k"]
+        return result.route, column(tmp_path / "out", "id")
+
+    rows = spark.range(0, 3000, 1, 3).selectExpr("id", "id % 3 AS k")
+    assert kept(P.Hash(5, "id")(rows), partitions=2) == ("arrow", [0, 1, 2])
+    assert kept(rows, tie_break="id:desc") == ("arrow", [2997, 2998, 2999])
+    # Spark reads the larger file first.
+    for name, some in (("1", "id < 3"), ("2", "id >= 3")):
+        P.write_sorted(rows.where(some), tmp_path / f"in/{name}.parquet", "id", one_file=True)
+    assert kept(spark.read.parquet(str(tmp_path / "in"))) == ("arrow", [0, 1, 2])
+    with pytest.raises(P.UsageError, match="tie_break"):
+        kept(rows.distinct())
+    assert kept(rows.distinct(), tie_break="id") == ("spark", [0, 1, 2])
