@@ -25,6 +25,7 @@ from partitioners.storage.schemes import locate
 from partitioners.units import parse_rows
 from scripts.devcluster.cluster import Cluster
 from scripts.devcluster.layout import Layout
+from scripts.devcluster.tools import classpath
 
 CORES = os.cpu_count() or 1
 _TASK_MEGABYTES = 3584
@@ -142,6 +143,7 @@ def main() -> None:
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if not args.isolated:
+        classpath()  # fetches Hadoop's jars while there is a network
         as_user = ["--map-root-user"] if os.geteuid() else []
         os.execvp("unshare", ["unshare", "--net", *as_user, sys.executable, *sys.orig_argv[1:], "--isolated"])
     set_flags, up_and_running = 0x8914, 0x41

@@ -22,7 +22,7 @@ _CACHED_MERGE_NBYTES = 24 * MIB
 class _Chunk:
     """Some neighbouring rows of a sorted run. The block's `split` is the run's number."""
 
-    first_key: bytes
+    bound: bytes  # at most its first key, and at least the last key of the chunk before
     block: Block
 
 
@@ -41,16 +41,17 @@ class RunSorter:
             return
         # A merge holds up to one chunk of each run, beside those that it has just loaded.
         chunk_nbytes = min(self.run_nbytes // (3 * min(len(groups), _MOST_RUNS_MERGED)), 4 * self.form.block_nbytes)
+        bounds: dict[bytes, bytes] = {}  # long keys that are equal share their memory
         with ExitStack() as stack:
             file = stack.enter_context(spill_file(self.scratch, self.encrypts))
             runs = [
-                self._spill(self._sorted_parts(load(self.form, blocks[group]), chunk_nbytes), number, file)
+                self._spill(self._sorted_parts(load(self.form, blocks[group]), chunk_nbytes), number, file, bounds)
                 for number, group in enumerate(groups)
             ]
             while len(runs) > _MOST_RUNS_MERGED:
                 merged, file = file, stack.enter_context(spill_file(self.scratch, self.encrypts))
                 runs = [
-                    self._spill(self._merge(runs[start : start + _MOST_RUNS_MERGED], chunk_nbytes), start, file)
+                    self._spill(self._merge(runs[start : start + _MOST_RUNS_MERGED], chunk_nbytes), start, file, bounds)
                     for start in range(0, len(runs), _MOST_RUNS_MERGED)
                 ]
                 merged.close()
@@ -67,20 +68,22 @@ class RunSorter:
         for start, end in zip(cuts, [*cuts[1:], len(order)], strict=True):
             yield self.form.take(rows, order[start:end])
 
-    def _spill(self, parts: Iterable[Any], run: int, file: IO[bytes]) -> list[_Chunk]:
-        chunks = []
+    def _spill(self, parts: Iterable[Any], run: int, file: IO[bytes], bounds: dict[bytes, bytes]) -> list[_Chunk]:
+        chunks, last_key = [], None
         for sequence, rows in enumerate(parts):
             content = self.form.encode(rows)
             block = store(Block(run, sequence, len(rows), len(content), content), file)
-            chunks.append(_Chunk(self._key_at(rows, 0), block))
+            bound = _shortest_above(last_key, self._key_at(rows, 0))
+            chunks.append(_Chunk(bounds.setdefault(bound, bound), block))
+            last_key = self._key_at(rows, len(rows) - 1)
         return chunks
 
     def _key_at(self, rows: Any, row: int) -> bytes:
         return self.form.keys(self.form.slice(rows, row, row + 1))[0]
 
     def _merge(self, runs: Sequence[Sequence[_Chunk]], part_nbytes: int) -> Iterator[Any]:
-        """Loads chunks by their first keys. Rows that come before the next chunk's first are final, so they go out."""
-        chunks = sorted((chunk for run in runs for chunk in run), key=lambda chunk: (chunk.first_key, chunk.block[:2]))
+        """Loads chunks by their bounds. Rows that come before the next chunk's bound are final, so they go out."""
+        chunks = sorted((chunk for run in runs for chunk in run), key=lambda chunk: (chunk.bound, chunk.block[:2]))
         blocks = [chunk.block for chunk in chunks]
         step_nbytes = min(self.run_nbytes // 3, max(_CACHED_MERGE_NBYTES, 2 * len(runs) * blocks[0].footprint))
         # Of each run's loaded chunks, only the last can hold rows that are not final.
@@ -96,7 +99,7 @@ class RunSorter:
                 if following:
                     # Equal keys of earlier runs come first.
                     search = bisect_right if run <= following.block.split else bisect_left
-                    cut = search(self.form.keys(last), following.first_key)
+                    cut = search(self.form.keys(last), following.bound)
                 final += [*whole, self.form.slice(last, 0, cut)] if cut else whole
                 if cut < len(last):
                     waiting[run] = [self.form.slice(last, cut, len(last))]
@@ -105,3 +108,10 @@ class RunSorter:
                 del final, whole
                 yield from self._sorted_parts(rows, part_nbytes)
                 del rows
+
+
+def _shortest_above(before: bytes | None, key: bytes) -> bytes:
+    """The shortest start of the key that is greater than the one before it. All of it where none is."""
+    if before is None:
+        return key
+    return key[: bisect_right(range(len(key)), before, key=lambda nbytes: key[:nbytes])]

@@ -29,8 +29,10 @@ from partitioners.storage.remote import (
     silence,
     within,
 )
-from partitioners.storage.streams import RangeReader, Send, resuming_writer
+from partitioners.storage.streams import Send, resuming_writer
+from partitioners.storage.stripes import StripeReader
 from partitioners.storage.webhdfs import WebHdfsStorage
+from partitioners.units import MIB
 
 if TYPE_CHECKING:
     from hdfs_native import Client, FileReader, FileStatus, FileWriter
@@ -81,7 +83,15 @@ class HdfsStorage:
 
     def open(self, path: str) -> BinaryIO:
         file = _OpenFile(self, path)
-        return cast(BinaryIO, RangeReader(file.size, file.fill))
+        return cast(BinaryIO, StripeReader(file.size, file.fill, lambda: self._stripe_nbytes(path)))
+
+    def _stripe_nbytes(self, path: str) -> int:
+        """0 without erasure coding. hdfs-native does not tell the policy, but the share of parity gives it away."""
+        entry = self.stat(path)
+        if not entry or entry.replicas > 1 or (stored := self.usage(path).nbytes) <= entry.size:
+            return 0
+        # RS-10-4's stripe, or else one that holds whole stripes of RS-6-3, RS-3-2 and XOR-2-1.
+        return 10 * MIB if stored < 1.5 * entry.size else 6 * MIB
 
     def create(self, path: str) -> BinaryIO:
         writer = self._call(path, lambda client: self._create(client, path))

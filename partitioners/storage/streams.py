@@ -43,12 +43,15 @@ class RangeReader(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         view = flat_view(buffer)[: max(0, self._size - self._position)]
         if len(view):
-            self._fill(self._position, view)
+            self._read_range(self._position, view)
         self._position += len(view)
         return len(view)
 
     def readall(self) -> bytes:
         return self.read(max(0, self._size - self._position))
+
+    def _read_range(self, offset: int, view: memoryview) -> None:
+        self._fill(offset, view)
 
 
 def flat_view(buffer: Any) -> memoryview:

@@ -1,6 +1,8 @@
 """Outputs and inputs on real HDFS, through each client. Hadoop's own client sets the scene and is the judge."""
 
+import numpy as np
 import pytest
+import requests
 
 from partitioners import DataError, StorageError
 from partitioners.spark.file_system import JvmStorage, file_system, java_path
@@ -9,6 +11,7 @@ from partitioners.storage.listing import list_files
 from partitioners.storage.publish import Target, check_output, publishing
 from partitioners.storage.remote import Login
 from partitioners.storage.schemes import locate
+from partitioners.storage.whole_reads import read_range
 from partitioners.units import MIB
 from scripts.devcluster.layout import Layout
 from tests.cluster.fixtures import running_cluster, wait_for
@@ -163,6 +166,27 @@ def test_parity_is_not_taken_for_an_open_block(folder, hadoop):
                 wait_for(lambda: not list_files(folder), 10)
         stream.close()
     assert len(list_files(folder)) == len(list_files(folder / "*")) == 3
+
+
+def test_scattered_reads_under_erasure_coding_fetch_the_file_about_once(cluster, hdfs_path, hadoop):
+    def sent():
+        where = [(host, cluster.ports[f"dn{number}-http"]) for number, host in enumerate(cluster.layout.hosts, 1)]
+        urls = [f"http://{host}:{port}/jmx?qry=Hadoop:service=DataNode,name=DataNodeActivity*" for host, port in where]
+        return sum(requests.get(url, timeout=30).json()["beans"][0]["BytesRead"] for url in urls)
+
+    file, content = cluster.locate(f"{hdfs_path}/file"), np.random.default_rng(0).bytes(25 * MIB)
+    file.parent.make_folder()
+    hadoop.system.enableErasureCodingPolicy("XOR-2-1-1024k")
+    hadoop.setErasureCodingPolicy(file.parent, "XOR-2-1-1024k")
+    stream = hadoop.create(file)
+    stream.write(content)
+    stream.close()
+    before = sent()
+    with file.open() as stream:
+        for offset in np.random.default_rng(0).integers(0, len(content), 200):
+            assert read_range(stream, offset, 100_000) == content[offset : offset + 100_000]
+    wait_for(lambda: sent() - before >= len(content), 30)  # the figures are renewed every ten seconds
+    assert sent() - before < 1.5 * len(content)
 
 
 def test_small_files_get_past_a_dead_datanode(cluster, hdfs_path, spark):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from partitioners.storage.remote import Patience, rename_once, within
 from partitioners.storage.streams import resuming_writer
+from partitioners.storage.stripes import StripeReader
 from partitioners.units import MIB
 from tests.support import run
 
@@ -89,3 +90,16 @@ def test_a_process_ends_only_after_its_background_calls():
     late = "lambda: (time.sleep(0.5), print('closed', flush=True))"
     program = f"import time; from partitioners.storage.remote import in_background; in_background({late})"
     assert run(sys.executable, "-c", program).stdout == "closed\n"
+
+
+@given(st.lists(st.tuples(st.integers(0, 1000), st.integers(0, 300)), max_size=30), st.sampled_from([0, 7, 64]))
+def test_stripes_that_are_kept_give_the_bytes_of_the_file(reads, stripe_nbytes):
+    content = np.random.default_rng(0).bytes(1000)
+
+    def fill(offset, view):
+        view[:] = content[offset : offset + len(view)]
+
+    with StripeReader(len(content), fill, lambda: stripe_nbytes) as stream:
+        for offset, count in reads:
+            stream.seek(offset)
+            assert stream.read(count) == content[offset : offset + count]
