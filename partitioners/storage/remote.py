@@ -2,16 +2,18 @@
 
 import atexit
 import errno
+import os
 import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
+from queue import SimpleQueue
+from typing import Any
 
 from partitioners.errors import UsageError
 from partitioners.units import parse_size
 
-_THREAD_NAME = "partitioners-storage"
 _EXIT_SECONDS = 5
 
 # Worth another try, perhaps at another server.
@@ -119,8 +121,15 @@ class Patience:
         return action()
 
 
+# Starting a thread costs more than a call to the NameNode does, so each waits at its queue for more work.
+_idle_threads: list[SimpleQueue[Callable[[], None]]] = []
+_unfinished: set[Future[Any]] = set()
+os.register_at_fork(after_in_child=_idle_threads.clear)
+os.register_at_fork(after_in_child=_unfinished.clear)
+
+
 def in_background[T](action: Callable[[], T]) -> Future[T]:
-    """Unlike a pool's, this thread cannot keep the process alive if the action never returns."""
+    """Unlike a pool's, these threads cannot keep the process alive if an action never returns."""
     future: Future[T] = Future()
 
     def run() -> None:
@@ -128,18 +137,28 @@ def in_background[T](action: Callable[[], T]) -> Future[T]:
             future.set_result(action())
         except BaseException as error:
             future.set_exception(error)
+        _unfinished.discard(future)
 
-    threading.Thread(target=run, name=_THREAD_NAME, daemon=True).start()
+    try:
+        queue = _idle_threads.pop()
+    except IndexError:
+        queue = SimpleQueue()
+        threading.Thread(target=_serve, args=[queue], name="partitioners-storage", daemon=True).start()
+    _unfinished.add(future)
+    queue.put(run)
     return future
+
+
+def _serve(queue: SimpleQueue[Callable[[], None]]) -> None:
+    while True:
+        queue.get()()
+        _idle_threads.append(queue)
 
 
 @atexit.register
 def _let_threads_end() -> None:
     """A thread that comes back from Rust while Python shuts down aborts the process, as one that closes a file may."""
-    deadline = time.monotonic() + _EXIT_SECONDS
-    for thread in threading.enumerate():
-        if thread.name == _THREAD_NAME:
-            thread.join(max(0, deadline - time.monotonic()))
+    wait(_unfinished.copy(), _EXIT_SECONDS)
 
 
 def silence(seconds: float, uri: str) -> TimeoutError:
@@ -149,8 +168,10 @@ def silence(seconds: float, uri: str) -> TimeoutError:
 def within[T](seconds: float, uri: str, action: Callable[[], T]) -> T:
     """Puts a time limit on a call that has none. After a `TimeoutError` the call may still take effect."""
     future = in_background(action)
-    if not wait([future], seconds).done:
-        raise silence(seconds, uri)
+    try:
+        future.exception(seconds)
+    except TimeoutError:
+        raise silence(seconds, uri) from None
     return future.result()
 
 
