@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from partitioners.datastage.collectors import collect_sort_merge as collect_sort_merge
     from partitioners.datastage.config_file import partitions_from_config as partitions_from_config
     from partitioners.datastage.exports.reading import read_datastage as read_datastage
+    from partitioners.datastage.gapless import gapless_key as gapless_key
     from partitioners.datastage.link_sort import link_sort as link_sort
     from partitioners.datastage.link_sort import sort as sort
     from partitioners.datastage.lookup import lookup as lookup
@@ -96,6 +97,7 @@ _EXPORTS = {
     "datastage.link_sort": ["link_sort", "sort"],
     "datastage.exports.reading": ["read_datastage"],
     "datastage.one_partition": ["gather_auto", "gather_ordered", "gather_round_robin", "gather_sort_merge"],
+    "datastage.gapless": ["gapless_key"],
     "datastage.lookup": ["lookup"],
     "datastage.neighbours": ["declare_order", "key_change", "remove_duplicates"],
     "datastage.numbering": ["partition_number", "row_number", "surrogate_key"],

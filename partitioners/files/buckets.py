@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from partitioners.errors import DataError, UsageError
+from partitioners.files.data_set_parts import DataSet
 from partitioners.files.job import PathLike
-from partitioners.files.manifest import Manifest
 from partitioners.order.key_spec import Key, quote_name, split_name
 from partitioners.storage.base import Location
 
@@ -38,18 +38,17 @@ def check_table(spark: SparkSession, name: str, folder: Location, overwrite: boo
 def register_buckets(spark: SparkSession, path: PathLike, name: str, overwrite: bool = False) -> None:
     """Enters a folder that was written with `bucketed` in the catalog, as an external table. No rows are read."""
     from partitioners.datastage.strategy_text import StrategyText
-    from partitioners.files.spark_reading import data_set_files, escaped
+    from partitioners.files.spark_reading import escaped
     from partitioners.strategies.driver_files import locate_on_driver
 
     folder = locate_on_driver(path)
-    manifest = Manifest.read(folder)
-    if not (manifest and manifest.is_bucketed):
+    stored = DataSet.open(folder)
+    if not (manifest := stored.manifest).is_bucketed:
         raise DataError(f"{folder} has no buckets. Write it with `tera repartition --bucketed`.")
     if escaped(folder) != folder.uri:
         raise UsageError(f"Spark would read {folder} as a glob. Move it to a path with none of []{{}}*?\\.")
-    first = data_set_files(folder, manifest)[0]
     check_table(spark, name, folder, overwrite)
-    columns = spark.read.load(first.location.uri, manifest.format).schema.toDDL()
+    columns = spark.read.load(stored.files[0].location.uri, manifest.format).schema.toDDL()
     keys = ", ".join(_quoted(str(key.column)) for key in StrategyText.parse(manifest.strategy or "").keys)
     spark.sql(f"DROP TABLE IF EXISTS {_quoted(name)}")
     spark.sql(

@@ -7,6 +7,7 @@ from typing import Any
 
 from partitioners.errors import DAMAGE, DataError
 from partitioners.files.layout import Moved
+from partitioners.order.key_spec import Key
 from partitioners.storage.base import Location
 from partitioners.storage.listing import InputFile, by_folder
 from partitioners.storage.whole_reads import read_small_text
@@ -38,7 +39,8 @@ class Manifest:
     options: Mapping[str, str] = field(default_factory=dict)  # of Spark's reader
     strategy: str | None = None
     contents: Sequence[Content] = ()
-    is_bucketed: bool = False  # sorted by the keys of its hash, and named as Spark names buckets
+    order: Sequence[str] = ()  # the keys that each file is sorted by
+    is_bucketed: bool = False  # named as Spark names buckets
 
     @property
     def rows(self) -> int:
@@ -67,6 +69,7 @@ class Manifest:
                 Content(tuple(map(str, each["files"])), int(each["rows"]), int(each["checksum"], 16))
                 for each in fields.get("contents", ())
             ]
+            fields["order"] = [str(Key.parse(key)) for key in fields.get("order", ())]
             manifest = cls(**fields)
             if (manifest.files and manifest.format not in DATA_SET_FORMATS) or set(manifest.options) - READ_OPTIONS:
                 raise ValueError("it has a value that is not known")
@@ -91,11 +94,13 @@ class Manifest:
         return cls(formats.pop() if len(formats) == 1 else "mixed", contents=contents) if contents else None
 
 
-def data_set_manifest(strategy: str | None, moved: Moved, is_bucketed: bool = False) -> dict[str, bytes]:
+def data_set_manifest(
+    strategy: str | None, moved: Moved, order: Sequence[Key] = (), is_bucketed: bool = False
+) -> dict[str, bytes]:
     kind, schema, options = str(moved.result.format).replace("tsv", "csv"), moved.schema, moved.read_options
     if spark_reading := getattr(moved.form, "spark_reading", None):
         names, options = spark_reading()
         fields = [{"name": name, "type": "string", "nullable": True, "metadata": {}} for name in names or ()]
         schema = {"type": "struct", "fields": fields} if names else schema
     files = list(zip(moved.names, moved.result.partition_bytes or (), strict=True))
-    return Manifest(kind, files, schema, options, strategy, is_bucketed=is_bucketed).as_side_file()
+    return Manifest(kind, files, schema, options, strategy, (), list(map(str, order)), is_bucketed).as_side_file()

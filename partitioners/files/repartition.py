@@ -83,7 +83,7 @@ def repartition_files(
         by = text.build(partitions, range_map, DistributionMap.from_file(db2_map) if db2_map else None)
     layout = replace(_layout(by, len(source.files), job), side_files=partial(data_set_manifest, str(by)))
     if bucketed:
-        manifest = partial(data_set_manifest, str(by), is_bucketed=True)
+        manifest = partial(data_set_manifest, str(by), order=by.keys, is_bucketed=True)
         layout = replace(layout, sorts=True, rename=buckets.bucket_name, side_files=manifest)
     source = source.with_keys(_keys_to_read(by, source.kind))
     result = run(source, layout, Committer(job.target(output), inputs), job)

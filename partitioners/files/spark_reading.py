@@ -15,7 +15,6 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from partitioners.errors import DataError
-from partitioners.files.manifest import Manifest
 from partitioners.formats.partition_folders import folder_fields, folder_values, spark_type_name
 from partitioners.formats.site import Site
 from partitioners.spark.internals import calls
@@ -112,15 +111,3 @@ def _with_order(frame: DataFrame, indices: Mapping[str, int]) -> DataFrame:
     rows, file = with_file(rows, indices)
     split = f"shiftleft(BIGINT({file}), {OFFSET_BITS}) + {start} AS {SPLIT}"
     return rows.on(calls.with_columns(rows.frame, split, f"{row} AS {INPUT_ORDER[1]}")).finished()
-
-
-def data_set_files(folder: Location, manifest: Manifest) -> list[InputFile]:
-    """The files that the manifest lists. Refuses a folder where one is missing, changed or added."""
-    entries = {Location(folder.storage, entry.path).name: entry for entry in folder.children()}
-    found = {name: entry.size for name, entry in entries.items() if not name.startswith(("_", "."))}
-    if changed := sorted(found.items() ^ set(manifest.files)):
-        raise DataError(
-            f"{folder / changed[0][0]} was removed, changed or added since the data set was written. "
-            "Write it again, or read the folder with spark.read."
-        )
-    return [InputFile(folder / name, nbytes, entries[name].modified_ns) for name, nbytes in manifest.files]

@@ -23,6 +23,7 @@ from partitioners.formats.columnar.orc_writer import CODECS
 from partitioners.order.key_spec import Key
 from partitioners.order.range_map import RangeMap
 from partitioners.order.sampling import FEWEST_SAMPLE_KEYS
+from partitioners.spark.internals.file_scan import input_files
 from partitioners.spark.runner import SparkRunner
 from partitioners.storage.base import Location
 from partitioners.storage.publish import Stage
@@ -130,7 +131,7 @@ def sample_with_sql(runner: SparkRunner, source: Source, partitions: int | None,
 
 def files_behind(runner: SparkRunner, source: Source) -> list[Location]:
     """Those that Spark reads for a table or a frame."""
-    uris = list(map(urlsplit, _named_frame(runner, source).inputFiles()))
+    uris = list(map(urlsplit, input_files(_named_frame(runner, source))))
     systems = {uri[:2]: uri for uri in uris}
     storages = {name: runner.locate(unquote(uri.geturl())).storage for name, uri in systems.items()}
     return [Location(storages[uri[:2]], unquote(uri.path)) for uri in uris]

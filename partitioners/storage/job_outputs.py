@@ -13,7 +13,7 @@ from partitioners.units import MIB
 
 RUN_ID = "_run-id"
 _PART = re.compile(
-    r"(?:\w+-[mr]-\d{5,}|part-\d{5,})(?:_\d{5,})?"
+    r"(?:\w+-[mr]-\d{5,}|part-\d{5,})(?:[-_]\d{5,})?"
     r"(?P<spark>(?:-tid-\d+)?-[0-9a-f-]{36}[\d_-]*(?:[.-]c\d{3,})?)?(?P<suffix>(?:\.\w+)*)"
 )
 _DATA_SUFFIX = re.compile(

@@ -7,7 +7,7 @@ SUCCESS = "_SUCCESS"
 UNFINISHED = "_unfinished-commit"  # in an output on S3, while its files are swapped one by one
 # What our jobs, Hadoop's and Spark's leave beside the parts of an output.
 SIDE_FILE = re.compile(
-    r"_SUCCESS|_run-id|_unfinished-commit|_manifest\.json|_data-set\.json|_partition\.lst"
+    r"_SUCCESS|_run-id|_unfinished-commit|_manifest\.json|_data-set\.json|_append-\d+\.json|_partition\.lst"
     r"|_(common_)?metadata|_(started|committed)_(vacuum)?\d+|\..+\.crc"
 )
 
