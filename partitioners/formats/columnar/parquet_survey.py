@@ -97,7 +97,7 @@ def survey_footers(files: Sequence[InputFile], binary_as_string: bool, doubted: 
             # Hive and Spark read the INT96 of other writers in another way.
             is_from_java = (metadata.created_by or "").startswith("parquet-mr")
             variant = Variant(layout, tuple(sorted(entries.items())), codecs, filtered, is_from_java)
-            return Surveyed(file, metadata.num_rows, len(groups), variant, index)
+            return Surveyed(file, sum(group.num_rows for group in groups), len(groups), variant, index)
 
     variants: dict[Variant, Variant] = {}
     found = [each._replace(variant=variants.setdefault(each.variant, each.variant)) for each in survey(files, look)]
@@ -112,7 +112,8 @@ def _check_shape(metadata: pq.FileMetaData, groups: Sequence[pq.RowGroupMetaData
         raise ValueError("a row group does not fit the schema")
     if sum(map(len, _leaves(head))) != metadata.num_columns:
         raise ValueError("a group of the schema has no fields")
-    if (rows := sum(group.num_rows for group in groups)) != metadata.num_rows:
+    # Early writers in Rust left the total at 0.
+    if metadata.num_rows not in (0, rows := sum(group.num_rows for group in groups)):
         raise ValueError(f"it counts {metadata.num_rows:,} rows, and its row groups {rows:,}")
 
 

@@ -9,6 +9,8 @@ import pytest
 
 from partitioners.errors import DataError, UsageError
 from partitioners.formats.columnar.parquet import ParquetFormat
+from partitioners.formats.columnar.parquet_schema import ROWS
+from partitioners.formats.columnar.thrift import I64, read_struct, struct_bytes
 from partitioners.formats.site import Site
 from partitioners.formats.spark_rules import NeedsSpark
 from tests.formats.driving import batches, estimates, files_at, keys, sorted_bytes
@@ -156,3 +158,12 @@ def test_options_that_do_not_fit_the_column(tmp_path, key):
     write(tmp_path / "a.parquet", {"k": [1]})
     with pytest.raises(UsageError, match="Leave"):
         ours(tmp_path, key)
+
+
+def test_a_footer_whose_total_was_left_at_zero(tmp_path):
+    write(path := tmp_path / "a.parquet", {"k": [2, 1]})
+    whole = path.read_bytes()
+    start = len(whole) - 8 - int.from_bytes(whole[-8:-4], "little")
+    footer = struct_bytes(read_struct(whole[start:-8])[0] | {ROWS: (I64, 0)})
+    path.write_bytes(whole[:start] + footer + whole[-8:])
+    assert ours(tmp_path, "k").read()["k"].to_pylist() == [1, 2]
