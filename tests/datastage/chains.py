@@ -39,6 +39,10 @@ def _strategy(random, keys=None):
     return random.choice([*keyed, P.Modulus(count, "k"), random.choice(dealing), random.choice(dealing)])
 
 
+def _text(*parts):
+    return " ".join(f"({_text(*part)})" if isinstance(part, tuple) else str(part) for part in parts)
+
+
 def _table(rows):
     return {key: [number for other, number in rows if other == key] for key, _ in rows}
 
@@ -54,7 +58,7 @@ class Steps:
 
     def place(self):
         strategy = _strategy(self.random)
-        return Step(repr(strategy), strategy, lambda data: data.place(strategy))
+        return Step(_text(strategy, strategy.partitions), strategy, lambda data: data.place(strategy))
 
     def link_sort(self):
         random, keys = self.random, _keys(self.random)
@@ -67,7 +71,7 @@ class Steps:
             "key_change": "added" if flag else None,
         }
         return (self._adding if flag else Step)(
-            f"link_sort{keys, options}",
+            _text("link_sort", keys, strategy, getattr(strategy, "partitions", ""), unique, ties, flag),
             lambda data: P.link_sort(data, *keys, **options),
             lambda data: data.link_sort(keys, strategy, ties, "first" if unique else None, flag),
         )
@@ -76,7 +80,7 @@ class Steps:
         keys, count = _keys(self.random, plain=True), self.random.choice([2, 3])
         ranges, stable = P.Range(count, *keys), self.form.sorts_stably or self.random.random() < 0.5
         return Step(
-            f"sort{keys, count, stable}",
+            _text("sort", keys, count, stable),
             lambda data: P.sort(data, *keys, partitions=count, stable=stable),
             lambda data: data.link_sort(keys, ranges) if stable else data.place(ranges).order_by(keys, False),
         )
@@ -86,7 +90,7 @@ class Steps:
         keep, strategy = random.choice(["first", "last"]), random.choice([None, None, P.Same()])
         ties = (P.Key("id"),) * (random.random() < 0.25)
         return Step(
-            f"remove_duplicates{keys, keep, strategy, ties}",
+            _text("remove_duplicates", keys, keep, strategy, ties),
             lambda data: P.remove_duplicates(data, *keys, keep=keep, partitioning=strategy, tie_break=ties),
             lambda data: data.remove_duplicates(keys, keep, strategy, ties),
         )
@@ -94,7 +98,7 @@ class Steps:
     def key_change(self):
         keys = _keys(self.random)
         return self._adding(
-            f"key_change{keys}",
+            _text("key_change", keys),
             lambda data: P.key_change(data, *keys, name="added"),
             lambda data: data.key_change(keys),
         )
@@ -122,7 +126,7 @@ class Steps:
         copies = random.choice([P.Same(), P.Same(), P.Entire(2)])
         reference = copies(self.form.reference(rows))
         return self._adding(
-            f"lookup{len(rows), no_match, matches, copies}",
+            _text("lookup", len(rows), no_match, matches, copies),
             lambda data: P.lookup(data, reference, "k", no_match=no_match, matches=matches).rows,
             lambda data: data.lookup(_table(rows), no_match, matches == "all"),
         )
@@ -189,7 +193,7 @@ class FrameSteps(Steps):
         keys, is_total = _keys(self.random, plain=True), self.random.random() < 0.6
         order = [directed(F.col(key.column), key) for key in keys]
         return Step(
-            f"order_by{keys, is_total}",
+            _text("order_by", keys, is_total),
             lambda frame: frame.orderBy(*order) if is_total else frame.sortWithinPartitions(*order),
             lambda data: data.order_by(keys, is_total),
         )

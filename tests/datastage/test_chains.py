@@ -1,10 +1,9 @@
 """Random chains of steps give the rows, partitions and order of the model, however Spark is set to run them.
 
-CHAINS=2000 runs that many of each form, and FIRST_CHAIN=123 starts at that seed.
+CHAINS=2000 runs that many of each form, and FIRST_CHAIN=123 starts at that seed. With -s it shows its progress.
 """
 
 import os
-import re
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import replace
@@ -175,23 +174,18 @@ def run_chain(form, seed, story):
 
 
 def run_chains(form, count):
-    endings, wrong = Counter(), []
+    endings = Counter()
     for seed in range(FIRST, FIRST + (COUNT or count)):
         story = []
         try:
             endings[run_chain(form, seed, story)] += 1
         except (Exception, pytest.fail.Exception) as error:
-            wrong.append(
-                "\n  ".join([f"FIRST_CHAIN={seed} CHAINS=1", *story, f"{type(error).__name__}: {error!s:.500}"])
-            )
+            endings["wrong"] += 1
+            print(f"FIRST_CHAIN={seed} CHAINS=1", *story, f"{type(error).__name__}: {error!s:.500}", sep="\n  ")
         form.clean()
-        if len(wrong) == 8:
-            break
-    print(dict(endings))
-    if wrong:
-        pytest.fail(
-            re.sub(r"Key\([^()]*\)", lambda key: str(eval(key[0], vars(P) | {"Key": P.Key})), "\n".join(wrong)), False
-        )
+        if endings.total() % 50 == 0:
+            print(endings.total(), dict(endings), flush=True)
+    assert not endings["wrong"]
     assert endings["same rows, partitions and order"] or COUNT
 
 
