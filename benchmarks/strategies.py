@@ -174,13 +174,18 @@ def time_rdd(rdd: Any, step: Step) -> tuple[float, object]:
 
 
 def compare(data: Any, cases: list[Case], timer: Any, repeats: int) -> Iterator[tuple[object, ...]]:
-    """Each round times every step once, so that a slow spell of the machine meets them all. The best run counts."""
-    steps = {name: step for case in cases for name, step in (case[2:], case[:2])}
-    rounds = [{name: timer(data, step) for name, step in steps.items()} for _ in range(repeats)]
-    for name, _, peer_name, _ in cases:
-        if len(checks := {str(timings[each][1]) for timings in rounds for each in (name, peer_name)}) > 1:
+    """Ours and the built-in take turns, so that a slow spell of the machine meets both. The best run counts."""
+    timings: dict[str, list[tuple[float, object]]] = {}
+    for name, step, peer_name, peer in cases:
+        for _ in range(repeats):
+            timings.setdefault(name, []).append(timer(data, step))
+            # A single run of a large input is shared by the cases that have the same built-in.
+            if repeats > 1 or peer_name not in timings:
+                timings.setdefault(peer_name, []).append(timer(data, peer))
+        runs = [timings[each][-repeats:] for each in (name, peer_name)]
+        if len(checks := {str(check) for each in runs for _, check in each}) > 1:
             raise RuntimeError(f"{name} and {peer_name} gave {checks}")
-        own, other = (min(timings[each][0] for timings in rounds) for each in (name, peer_name))
+        own, other = (min(seconds for seconds, _ in each) for each in runs)
         yield name, f"{own:.3f}", peer_name, f"{other:.3f}", other / own
 
 
