@@ -94,7 +94,7 @@ def rewrite_batch(table: Table, rewrites: Sequence[Rewrite], goal: Goal, work: L
         with done.phases.timing("sample"):
             form = _format(table, source, goal, rewrites)
         layout = Layout(file_nbytes=goal.file_nbytes)
-        result = run(replace(source, format_for=lambda _: form), layout, committer, table.job)
+        result = run(replace(source, roots=[table.root], format_for=lambda _: form), layout, committer, table.job)
         done.phases.add(result.phases or {})
         done.spilled, done.peak_nbytes = result.spilled_partitions or 0, result.peak_worker_bytes or 0
 

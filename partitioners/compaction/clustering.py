@@ -14,6 +14,7 @@ from partitioners.engine.runner import Runner
 from partitioners.formats.arrow_rows import ArrowFormat
 from partitioners.formats.base import Batch, Piece, Sample
 from partitioners.order import arrow_buffers as buffers
+from partitioners.order.coded_keys import decoded
 from partitioners.order.curve import Curve
 from partitioners.order.key_codec import KeyCodec, as_keys
 from partitioners.order.key_spec import Key
@@ -71,7 +72,7 @@ class ClusteredFormat(ArrowFormat):
 
     def read(self, piece: Piece, nbytes: int) -> Iterator[Batch[pa.RecordBatch]]:
         def placed(batch: Batch[pa.RecordBatch]) -> Batch[pa.RecordBatch]:
-            places = _places(piece, self._inner.key_values(batch.rows))
+            places = _places(piece, self._inner.coded_values(batch.rows))
             return Batch(batch.rows.append_column(_PLACE, places), batch.progress)
 
         return map(placed, self._inner.read(piece, nbytes))
@@ -110,8 +111,8 @@ def _draw(form: ArrowFormat, due: Sequence[tuple[Piece, int]]) -> list[_Drawn]:
         for keys, before, after in form.key_batches(piece):
             if length := len(keys[0]):
                 chosen = spread_indices(length, max(1, round(count * (after - before))), random)
-                for column, values in zip(columns, keys, strict=True):
-                    column.append(buffers.take(values, chosen))
+                for column, values in zip(columns, decoded([buffers.take(key, chosen) for key in keys]), strict=True):
+                    column.append(values)
                 progress.append(before + (after - before) * (chosen + 0.5) / length)
                 rows.append(np.full(len(chosen), length / len(chosen)))
         drawn.append((list(map(pa.concat_arrays, columns)), np.concatenate(progress), np.concatenate(rows)))

@@ -124,7 +124,8 @@ def _parquet_figures(file: InputFile, paths: Sequence[Path]) -> tuple[Figures, d
     groups = [group for number in range(metadata.num_row_groups) if (group := metadata.row_group(number)).num_rows]
     spans: dict[Path, Span] = {}
     for path in paths:
-        if path in leaves:
+        # The footer has INT96 as bytes, and asking for its statistics would then end the process.
+        if path in leaves and is_orderable(leaves[path][1]):
             leaf, kind = leaves[path]
             own = [_footer_span(group.column(leaf).statistics, group.num_rows, kind) for group in groups]
             spans |= {path: _joined(list(filter(None, own)))} if all(own) else {}
@@ -138,7 +139,7 @@ def _parquet_figures(file: InputFile, paths: Sequence[Path]) -> tuple[Figures, d
 
 
 def _footer_span(found: pq.Statistics | None, rows: int, kind: pa.DataType) -> Span | None:
-    if found is None or not found.has_null_count or not is_orderable(kind) or types.is_float16(kind):
+    if found is None or not found.has_null_count or types.is_float16(kind):
         return None
     if not found.has_min_max:
         return Span(None, None, rows) if found.null_count == rows else None

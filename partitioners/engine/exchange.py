@@ -7,10 +7,13 @@ from functools import partial
 
 from partitioners.engine.blocks import Tally
 from partitioners.engine.mapper import Mapper
-from partitioners.engine.planning import Split
+from partitioners.engine.planning import Split, in_shares
 from partitioners.engine.reducer import Part, Reducer
 from partitioners.engine.runner import Runner
 from partitioners.engine.scratch import Scratch, make_scratch, spare_memory_nbytes
+from partitioners.units import MIB
+
+_LEAST_TASK_NBYTES = 16 * MIB
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,10 @@ def through_scratch(
     memory_nbytes = spare_memory_nbytes() if runner.worker_nbytes is None else 0
     with make_scratch(folder, plan.partitions, plan.nbytes, memory_nbytes) as scratch:
         read = runner.map("partition", partial(_append, mapper, scratch), splits)
-        return Exchanged(read, runner.map("sort", partial(_take, reducer, scratch), range(plan.partitions)))
+        # Starting a task costs as much as sorting a small partition does.
+        shares = in_shares(range(plan.partitions), max(8 * plan.resources.slots, plan.nbytes // _LEAST_TASK_NBYTES))
+        written = runner.map("sort", partial(_take_all, reducer, scratch), shares)
+        return Exchanged(read, [part for share in written for part in share])
 
 
 def _append(mapper: Mapper, scratch: Scratch, split: Split) -> Tally:
@@ -35,6 +41,10 @@ def _append(mapper: Mapper, scratch: Scratch, split: Split) -> Tally:
     for partition, block in mapper.blocks(split, tally):
         scratch.append(partition, block)
     return tally
+
+
+def _take_all(reducer: Reducer, scratch: Scratch, partitions: Sequence[int]) -> list[Part]:
+    return [_take(reducer, scratch, partition) for partition in partitions]
 
 
 def _take(reducer: Reducer, scratch: Scratch, partition: int) -> Part:

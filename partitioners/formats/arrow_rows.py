@@ -41,11 +41,15 @@ class ArrowFormat(KeyedFormat[pa.RecordBatch]):
     def key_values(self, rows: pa.RecordBatch) -> list[pa.Array]:
         """A column a key. The rows must be from the format that `with_key_values` gives."""
 
+    def coded_values(self, rows: pa.RecordBatch) -> list[pa.Array]:
+        """As `key_values`, but any may be a dictionary."""
+        return self.key_values(rows)
+
     def key_batches(self, piece: Piece) -> Iterator[tuple[list[pa.Array], float, float]]:
-        """The keys' values of all the piece's rows, each batch with the progress before and after it."""
+        """The `coded_values` of all the piece's rows, each batch with the progress before and after it."""
         before = 0.0
         for batch in self.read(piece, 8 * MIB):
-            yield self.key_values(batch.rows), before, batch.progress
+            yield self.coded_values(batch.rows), before, batch.progress
             before = batch.progress
 
     def with_key_values(self) -> ArrowFormat:

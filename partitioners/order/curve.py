@@ -81,7 +81,8 @@ def _comparable(codec: KeyCodec, values: pa.Array) -> Any:
 def _steps(codec: KeyCodec, edges: Any, values: pa.Array) -> NDArray[np.int64]:
     if values.null_count == len(values):
         return np.zeros(len(values), np.int64)
-    if buffers.is_bytes(values.type):  # comparing strings costs several times what finding the distinct ones does
+    # Comparing strings costs several times what finding the distinct ones does.
+    if buffers.is_bytes(values.type) or pa.types.is_dictionary(values.type):
         coded = values.dictionary_encode()
         found = pc.search_sorted(edges, _comparable(codec, coded.dictionary))
         steps = buffers.to_numpy(found, np.int64).take(buffers.to_numpy(coded.indices, np.int32), mode="clip")
@@ -96,7 +97,7 @@ class Curve:
     """Made from a sample of each column. Rows with a NaN come last, so that no other row shares their statistics."""
 
     def __init__(self, keys: Sequence[Key], samples: Sequence[pa.Array]) -> None:
-        self._bits = _CELL_BITS // len(keys)
+        self._bits = _CELL_BITS // max(2, len(keys))
         self._ranks = [_Ranks.fit(key, sample, self._bits) for key, sample in zip(keys, samples, strict=True)]
 
     def __call__(self, columns: Sequence[pa.Array]) -> NDArray[np.uint32]:

@@ -149,6 +149,15 @@ def test_no_partition_gets_the_columns_or_types_of_another_and_access_is_kept(tm
     assert compact(tmp_path / "day=3", "t").point_query_share == {"t": {"before": 1, "after": 1}}
 
 
+def test_a_key_of_few_strings_is_clustered_as_a_dictionary(tmp_path, compact):
+    for index in range(4):
+        rows = some_rows(25_000, index)
+        cities = [f"city-{k % 100}" if k % 50 else None for k in rows["k"].to_pylist()]
+        write(tmp_path, index, rows.append_column("city", [cities]))
+    before, result = content(tmp_path), compact(tmp_path, "city", "x", cluster=True)
+    assert content(tmp_path) == before and all(each["after"] < 0.42 for each in result.point_query_share.values())
+
+
 def test_the_program_compacts_orc_and_writes_a_report(tmp_path):
     for day, names in ((1, ["k", "x", "seed"]), (2, ["_col0", "_col1", "_col2"])):
         (tmp_path / f"t/day={day}").mkdir(parents=True)
@@ -203,3 +212,19 @@ def test_a_folder_with_rules_of_its_own_is_refused_unchanged(tmp_path, compact, 
 def test_wrong_keys_are_refused(tmp_path, compact, keys, message):
     with pytest.raises(P.PartitionersError, match=message):
         compact(make_table(tmp_path, {1: 2}, rows=10), *keys)
+
+
+@pytest.mark.cluster
+def test_a_folder_on_hdfs(tmp_path, cluster, hdfs_path):
+    make_table(tmp_path / "in", {1: 12, 2: 2})
+    remote = cluster.locate(hdfs_path)
+    for path in data_files(tmp_path / "in"):
+        (remote / path.parent.name).make_folder()
+        (remote / path.parent.name / path.name).write_bytes(path.read_bytes())
+    result = cluster.tera("compact", hdfs_path, "--key", "k", "--file-size", SIZE)
+    for folder in remote.children():
+        (tmp_path / "out" / folder.name).mkdir(parents=True)
+        for file in (remote / folder.name).children():
+            (tmp_path / "out" / folder.name / file.name).write_bytes((remote / folder.name / file.name).read_bytes())
+    assert (result["rewritten_files"], content(tmp_path / "out")) == (14, content(tmp_path / "in"))
+    assert len(remote.children()) == 2 and is_in_order(tmp_path / "out/day=1") and are_sized(tmp_path / "out/day=1")

@@ -106,6 +106,9 @@ class TableFormat(ArrowFormat):
             progress = before + (after - before) * (chosen + 0.5) / len(rows)
             yield Sample(keys, progress, weights, weights * self._row_nbytes)
 
+    def coded_values(self, rows: pa.RecordBatch) -> list[pa.Array]:
+        return self._keys_at(rows, self.key_paths)
+
     def key_batches(self, piece: Piece) -> Iterator[tuple[list[pa.Array], float, float]]:
         columns = sorted({path[0] for path in self.key_paths})
         paths = [(columns.index(path[0]), *path[1:]) for path in self.key_paths]
