@@ -191,7 +191,7 @@ def test_single_files(folder, seen):
     assert found.pop(".out.csv.tera-output") and found == {"out.csv": b"second", "result": b'{"job": "second"}'}
 
 
-@pytest.mark.parametrize("on_spark", [False, True])
+@pytest.mark.parametrize("on_spark", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_sorts_a_table_that_arrow_wrote(request, s3_server, s3_path, runner, on_spark):
     if on_spark:
         runner = request.getfixturevalue("session")
@@ -212,6 +212,17 @@ def test_sorts_a_table_that_arrow_wrote(request, s3_server, s3_path, runner, on_
     assert not P.validate_files(f"{s3_path}/out", "id", source=f"{s3_path}/in", runner=runner).faults
     with pytest.raises(P.UsageError, match="contains the input"):
         P.sort_files(f"{s3_path}/out", f"s3://{path}/out", "id", **options)
+
+
+def test_writes_a_frame(s3_server, s3_path, folder, spark, seen):
+    conf = spark.sparkContext._jsc.hadoopConfiguration()
+    for key, value in s3_server.hadoop.items():
+        conf.set(key.replace("s3a.", "s3a.bucket.data."), value)
+    P.write_sorted(spark.range(100, numPartitions=2), f"{s3_path}/out", "id:desc", partitions=2)
+    found = seen()
+    parts = [pq.read_table(pa.BufferReader(found[key])) for key in sorted(found) if key.startswith("out/part-")]
+    assert pa.concat_tables(parts)["id"].to_pylist() == list(range(100))[::-1]
+    assert all(key.startswith("out/") and content is not None for key, content in found.items())
 
 
 def test_terasort_and_text_from_the_command_line(s3_server, s3_path, folder):
