@@ -21,6 +21,7 @@ from partitioners.units import MIB
 # the fewest. More are read while they stay cheap beside reading everything.
 _FEWEST_RUNS_PER_PARTITION = 24
 _MOST_RUNS_PER_PARTITION = 500
+_ENOUGH_WHOLE_PIECES = 500
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ def sample_input(
     runs = min(count, max(seeks.trivial, affordable, _FEWEST_RUNS_PER_PARTITION * partitions))
     # Where files are tiny, each run opens one, which costs several seeks.
     runs = max(min(runs, runs * runs // len(pieces)), runs // 4, min(runs, _FEWEST_RUNS_PER_PARTITION * partitions))
+    if form.samples_whole_pieces and len(pieces) > 2 * _ENOUGH_WHOLE_PIECES:
+        runs = min(runs, max(_ENOUGH_WHOLE_PIECES, 4 * _FEWEST_RUNS_PER_PARTITION * partitions))
     draws = _allot(pieces, count, runs, np.random.default_rng(seed))
     on_driver = form.samples_cheaply and runs <= seeks.most_on_driver
     shares = in_shares(draws, seeks.threads if on_driver else runner.resources.slots)

@@ -62,6 +62,7 @@ class Format[Rows: Any](ABC):
     block_nbytes = 128 * 1024  # below this, a block's fixed cost shows
     write_nbytes = 1 * MIB  # the rows to gather for each write
     samples_cheaply = False  # whether `sample` reads only the runs it is asked for, so that the driver may do it
+    samples_whole_pieces = False  # whether `sample` reads all of a piece's keys, so that fewer pieces will do
 
     @abstractmethod
     def pieces(self, file: InputFile, nbytes: int) -> list[Piece]:

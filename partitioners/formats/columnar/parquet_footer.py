@@ -68,13 +68,18 @@ class Footer:
     def entries(self) -> dict[bytes, bytes]:
         """Arrow's entry is its serialized schema, and the entries inside that count as the footer's."""
         entries = dict(self.metadata.metadata or {})
-        # Readers ignore an entry that they cannot parse, and so do we.
-        with suppress(LookupError, ValueError, OSError, pa.ArrowException):
-            declared = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(entries.pop(_HIDDEN_ARROW_SCHEMA))))
-            declared.names  # noqa: B018
-            entries[ARROW_SCHEMA] = declared.remove_metadata().serialize().to_pybytes()
-            return (declared.metadata or {}) | entries
-        return entries
+        declared = entries.pop(_HIDDEN_ARROW_SCHEMA, None)
+        return _unpacked(declared) | entries if declared else entries
+
+
+@lru_cache(maxsize=8)
+def _unpacked(entry: bytes) -> dict[bytes, bytes]:
+    # Readers ignore an entry that they cannot parse, and so do we.
+    with suppress(ValueError, OSError, pa.ArrowException):
+        declared = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(entry)))
+        declared.names  # noqa: B018
+        return (declared.metadata or {}) | {ARROW_SCHEMA: declared.remove_metadata().serialize().to_pybytes()}
+    return {}
 
 
 def check_chunks(footer: Footer, file: InputFile) -> None:

@@ -57,6 +57,7 @@ class TableFormat(ArrowFormat):
     where the files follow one of Spark's rarer rules.
     """
 
+    samples_whole_pieces = True
     _output: TableOutput
 
     def __init__(

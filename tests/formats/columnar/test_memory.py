@@ -42,7 +42,7 @@ def slow(*values):
     ("name", "make", "outcome"),
     [
         ("wide.orc", shapes.wide_orc, "100 rows"),
-        ("late.parquet", shapes.late_long_values, "140000 rows"),
+        ("late.parquet", partial(shapes.late_long_values, long=20_000), "150000 rows"),
         ("page.parquet", shapes.one_page, "page.parquet has a page of 238 MiB, which must fit in memory whole. Give"),
         ("row.parquet", partial(shapes.one_page, nbytes=60_000_000, rows=1), "row.parquet has a row of 57 MiB"),
         slow("late.orc", shapes.late_long_values, "140000 rows"),

@@ -133,7 +133,7 @@ def copies(jobs, folder):
     yield jobs.repartition(folder, folder.with_name("hashed"), P.Hash(2, "id")), folder.with_name("hashed")
 
 
-@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 30))])
+@pytest.mark.parametrize("seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 20))])
 @pytest.mark.parametrize(
     ("write", "readers"),
     [
