@@ -219,6 +219,7 @@ def test_the_root_of_an_encryption_zone_is_refused_at_the_start(spark):
                 ["zone"],
                 [],
             )
+        locate_for_tasks(spark.sparkContext, cluster.hdfs)  # as a job does; the JVM then tells the policies
         for content in (b"top secret", b"still secret"):
             overwrite(zones[0] / "out", content)
         assert (zones[0] / "out/part-r-00000").read_bytes() == b"still secret"
