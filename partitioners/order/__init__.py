@@ -1,1 +1,1 @@
-"""Keys and their order: encoding, sort kernels, the trie, sampling, range maps and hashes."""
+"""Keys and their order: encoding, sort kernels, the trie, sampling, range maps and row hashes."""

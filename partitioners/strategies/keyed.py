@@ -57,7 +57,7 @@ class Hash(Strategy):
         return lambda rows, *_: map(remainder, stable_hashes([folded_values(key, rows) for key in keys]))
 
     def route_arrays(self, keys: Sequence[pa.Array], source: int, first: int, count: int) -> Indices:
-        from partitioners.order.spark_hash import hash_keys
+        from partitioners.strategies.spark_hash import hash_keys
 
         return hash_keys(self.keys, keys) % self.partitions
 

@@ -8,8 +8,8 @@ from itertools import groupby
 import pyarrow as pa
 
 import partitioners as P
-from partitioners.order.spark_hash import hash_keys
 from partitioners.strategies.rdds.values import stable_hashes
+from partitioners.strategies.spark_hash import hash_keys
 
 DEFAULT_PARTITIONS = 4  # spark.sql.shuffle.partitions in the tests
 COLUMNS = ("k", "s", "id", "n")

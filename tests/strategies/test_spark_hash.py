@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 
 from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.order.key_spec import Key
-from partitioners.order.spark_hash import hash_keys
+from partitioners.strategies.spark_hash import hash_keys
 from tests.scalars import SCALARS
 
 draw = random.Random(0)
