@@ -1,5 +1,6 @@
 """Finds out which kind of table a path or a name stands for."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -25,6 +26,11 @@ def open_table(given: PathLike, job: Job, is_unbucketed: bool) -> Iterator[Table
     entry = location and location.stat()
     if location and entry and entry.is_folder:
         table = _at(location, job, is_unbucketed)
+    elif is_word and not entry:
+        runner = _spark(job, f"{given} may be a table of the catalog")
+        from partitioners.compaction.catalog import named_table
+
+        table = named_table(os.fspath(given), job, runner)
     else:
         raise DataError(f"{location} is not a folder. Name a table's folder, or the table in the catalog.")
     if not job.runner.reaches(table.root):
@@ -45,4 +51,9 @@ def _at(location: Location, job: Job, is_unbucketed: bool) -> Table:
     found = found or next(filter(None, map(table_by_probing, folders_above([location]))), None)
     if found is None:
         return FolderTable(str(location), resolved(location), job, is_unbucketed)
+    if found.log == "_delta_log" and found.folder == location:
+        runner = _spark(job, f"{location} is a Delta table")
+        from partitioners.compaction.delta import DeltaTable
+
+        return DeltaTable(str(location), location, job, runner)
     raise refusal_of(found, location)

@@ -93,5 +93,15 @@
         </dependency>
       </dependencies>
     </profile>
+    <profile>
+      <!-- Delta and Iceberg reach their logs on S3 through Hadoop's client. This one is for Spark 4.1's Hadoop. -->
+      <id>s3a-4.1</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.hadoop</groupId><artifactId>hadoop-aws</artifactId>
+          <version>3.4.2</version>
+        </dependency>
+      </dependencies>
+    </profile>
   </profiles>
 </project>

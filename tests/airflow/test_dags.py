@@ -28,7 +28,7 @@ def test_parsing_the_dags_imports_no_spark(airflow):
         "print(json.dumps([dags, sorted({'pyspark', 'py4j', 'pyarrow'} & sys.modules.keys())]))"
     )
     printed = subprocess.check_output([sys.executable, "-c", program, *sorted(DAGS.glob("*.py"))], text=True)
-    assert json.loads(printed.splitlines()[-1]) == [["daily_table", "terasort"], []]
+    assert json.loads(printed.splitlines()[-1]) == [["daily_table", "nightly_compaction", "terasort"], []]
 
 
 def test_the_manuals_example_is_a_dag(airflow, tmp_path):
@@ -55,6 +55,15 @@ def test_terasort_passes_each_result_on(airflow, tmp_path):
     content = b"".join(part.read_bytes() for part in sorted(Path(summary["output"]).glob("part-*")))
     keys = [content[at : at + 10] for at in range(0, len(content), 100)]
     assert len(keys) == 10_000 and keys == sorted(keys)
+
+
+def test_the_nightly_compaction_rewrites_the_partitions_before_its_date(airflow, tmp_path):
+    for day in ("2020-01-01", "2020-01-01", "9999-01-01", "9999-01-01"):
+        pq.write_to_dataset(ORDERS, tmp_path / f"orders/loaded={day}")
+    table = {"table": f"{tmp_path}/orders", "keys": ["day"], "where": "loaded < '{ds}'"}
+    run = airflow.run("nightly_compaction", connection="local", **table)
+    assert (run.state, run.results["summarize"]["files_after"]) == ("success", 1)
+    assert len(list(tmp_path.glob("orders/*/*"))) == 3 and len(pq.read_table(tmp_path / "orders")) == 1200
 
 
 def test_the_daily_table_is_sorted_and_validated(airflow, orders, tmp_path):
