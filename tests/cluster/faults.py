@@ -250,7 +250,7 @@ class Trial:
             if fault in ("change", "vanish") and not self.faults.source:
                 continue
             wait_for(lambda: len(self.faults._jvms()) == 2)
-            (output / "_old").write_bytes(b"")
+            (output / "_run-id").write_bytes(b"")
             running = in_background(lambda: self.run(words))
             # Lost files and executors hurt most once the maps are done, and the input matters until then.
             share = self.choices.uniform(*(0, 0.2) if fault in Faults.FATAL else (0.15, 0.7))
@@ -264,7 +264,7 @@ class Trial:
         message = " ".join(str(error).replace(self.root.uri, "").split())[:300]
         if not is_intact:
             return "FAILED: the output differs from a clean run's"
-        if (error is None) == bool((self.paths["out"] / "_old").stat()):
+        if (error is None) == bool((self.paths["out"] / "_run-id").stat()):
             return "FAILED: a job must replace the old output if it succeeds, and only then"
         if len(left := self.faults.folder.children()) > 1:
             return f"FAILED: it left {[entry.path for entry in left]}"

@@ -44,7 +44,8 @@ def route_column(rows: Rows, partition: str) -> tuple[Rows, str]:
     # A position serves better than the task's number, which would keep it from dropping a sort that is redone.
     position = rows.order[-1].column if rows.order else None
     varying = f"hash({position})" if position in rows.helpers else "spark_partition_id()"
-    rows, (route,) = rows.adding(f"({partition}) + {varying} * 0")
+    zero = f"shiftright({varying} & 1, 1)"  # the optimizer sees through a product with 0
+    rows, (route,) = rows.adding(f"({partition}) + {zero}")
     return rows, route
 
 
