@@ -56,6 +56,9 @@ class _LeadingKeys:
 
         return as_keys(self.keyed.codec.encode(self.form.key_values(rows)[: len(self.keyed.codec.keys)]))
 
+    def search(self, partitioner: RangePartitioner, rows: Any) -> tuple[Indices, Indices]:
+        return partitioner.search(self.keys(rows))
+
 
 @dataclass(frozen=True)
 class _ByLeadingKeys:

@@ -45,6 +45,16 @@ def test_a_tie_break_orders_each_key_and_picks_the_row_that_stays(jobs, tmp_path
     assert jobs.faults(tmp_path / "out", tmp_path / "in", key, described=described, range_map=range_map) == []
 
 
+def test_a_tie_break_works_on_keys_that_travel_as_dictionaries(jobs, tmp_path):
+    draw = random.Random(0)
+    columns = {"k": draw.choices(["b", "a", "ab", None, ""], k=50_000), "t": draw.choices("xyz", k=50_000)}
+    pq.write_table(pa.table(columns | {"id": range(50_000)}), tmp_path / "in.parquet")
+    jobs.sort(tmp_path / "in.parquet", tmp_path / "out", "k", tie_break="t:desc", unique=True, partitions=3)
+    firsts = "SELECT min(id) FROM read_parquet(?) WHERE t = 'z' GROUP BY k ORDER BY k NULLS FIRST"
+    expected = duckdb.execute(firsts, [str(tmp_path / "in.parquet")]).fetchall()
+    assert duckdb.read_parquet(f"{tmp_path}/out/part-*").select("id").fetchall() == expected
+
+
 def test_inputs_count_in_the_order_given(jobs, tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.csv").write_text(f"k,v\n1,{name}\n")
