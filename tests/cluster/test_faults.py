@@ -25,7 +25,7 @@ from partitioners.storage.base import Location
 
 def rename_and_die(source, target, rename=Location.rename):
     rename(source, target)
-    if target.name == "old":
+    if target.name == "emptied":
         os.killpg(0, signal.SIGKILL)
 
 Location.rename = rename_and_die
@@ -63,7 +63,7 @@ def folder(cluster, hdfs_path):
     folder = cluster.locate(hdfs_path)
     for name, content in [("in", RECORDS.tobytes()), ("out", b"old")]:
         (folder / name).make_folder()
-        (folder / name / "part-0").write_bytes(content)
+        (folder / name / "part-00000").write_bytes(content)
     return folder
 
 

@@ -151,7 +151,7 @@ def test_codecs_and_bloom_filters_are_the_inputs_unless_asked(jobs, folder):
     def chunks(**options):
         (part,) = parts(sort(jobs, folder, "k", described=options))
         probe = "SELECT bloom_filter_excludes FROM parquet_bloom_probe(?, 's', ?)"
-        assert [duckdb.execute(probe, [str(part), s]).fetchone()[0] for s in ("5", "5x")] == [False, True]
+        assert [duckdb.execute(probe, [str(part), s]).fetchall()[0][0] for s in ("5", "5x")] == [False, True]
         assert part.stat().st_size < 50_000
         group = pq.read_metadata(part).row_group(0)
         return [(chunk.compression, bool(chunk.bloom_filter_offset)) for chunk in map(group.column, range(3))]
@@ -187,9 +187,9 @@ def test_duckdbs_types_and_field_ids_pass_through(jobs, folder):
         read = "SELECT COLUMNS(*)::VARCHAR FROM read_parquet(?) AS t"
         expected = duckdb.execute(f"{read} ORDER BY t.{key}", [f"{folder}/0.parquet"]).fetchall()
         assert duckdb.execute(read, [str(part)]).fetchall() == expected
-    assert duckdb.execute("SELECT count(*) FROM read_parquet(?) WHERE d3 < 0 AND d1 < 0", [str(part)]).fetchone() == (
-        5,
-    )
+    assert duckdb.execute("SELECT count(*) FROM read_parquet(?) WHERE d3 < 0 AND d1 < 0", [str(part)]).fetchall() == [
+        (5,)
+    ]
 
 
 def one(value, kind):
