@@ -134,6 +134,9 @@ class Cluster:
         return [
             str(java_home() / "bin" / "java"),
             "--add-opens=java.base/java.lang=ALL-UNNAMED",
+            # Hadoop uses both, and Java 25 would warn of each.
+            "--enable-native-access=ALL-UNNAMED",
+            "-Dsun.misc.unsafe.memory.access=allow",
             "-XX:+UseSerialGC",
             "-Dlog4j.configuration=hadoop-log4j.properties",
             f"-Dcluster.log.level={log_level}",

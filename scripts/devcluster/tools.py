@@ -14,7 +14,6 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "partitioners"
 _POM = Path(__file__).with_name("pom.xml")
 _DEBIAN_PACKAGES = {
-    "java": ["default-jdk-headless"],
     "mvn": ["maven"],
     "krb5kdc": ["krb5-kdc"],
     "kdb5_util": ["krb5-kdc"],
@@ -46,7 +45,12 @@ def program(name: str) -> str:
 
 
 def java_home() -> Path:
-    return Path(os.environ.get("JAVA_HOME") or Path(program("java")).resolve().parents[1])
+    """The caller's, or else the Java 25 of the checkout's environment."""
+    if given := os.environ.get("JAVA_HOME"):
+        return Path(given).resolve()
+    if not (link := CHECKOUT / ".venv" / "java").exists():
+        subprocess.run([CHECKOUT / "scripts" / "setup", ".venv", ".[report]"], check=True)
+    return link.resolve()
 
 
 def classpath(profile: str = "hadoop") -> list[str]:
