@@ -166,7 +166,8 @@ def test_dynamic_allocation_and_speculation(cluster, hdfs_path, tmp_path):
 
 def test_refuses_a_local_path_that_executors_cannot_see(cluster, hdfs_path, tmp_path):
     write_files(tmp_path / "in", records_with(random_keys(10)))
-    elsewhere = "file:///proc/self/cwd/in"  # another place for each process, as a node's own disk is
+    (tmp_path / "link").symlink_to("/proc/self/cwd")  # another place for each process, as a node's own disk is
+    elsewhere = f"file://{tmp_path}/link/in"
 
     done = cluster.run("tera", "terasort", elsewhere, hdfs_path, "--master", "yarn", status=1, cwd=tmp_path)
 

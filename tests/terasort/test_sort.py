@@ -110,7 +110,7 @@ def test_the_manifest_follows_the_files_that_were_read(session, tmp_path):
 
 def sort_as(session, folder, form, **options):
     job = Job("sort", {"runner": session})
-    source = replace(record_source(job, folder / "in"), form=form)
+    source = replace(record_source(job, folder / "in"), format_for=lambda _: form)
     return run(source, Layout(**options), Committer(job.target(folder / "out")), job).as_dict()
 
 
