@@ -24,7 +24,7 @@ def test_another_run_does_not_replace_an_output(airflow, tmp_path, capfd):
 @pytest.mark.parametrize(
     ("params", "tries", "message"),
     [
-        ({"job": "terasrot"}, 1, "That is not a job. Use one of: benchmark, inspect"),
+        ({"job": "terasrot"}, 1, "That is not a job. Use one of: benchmark, compact"),
         ({"arguments": ["many", "out"]}, 1, "is not a number of rows"),
         ({"arguments": "10 out"}, 1, "Give a list with an item for each word"),
         ({"arguments": ["10", "out", "--result=x"]}, 1, "Leave out --result"),
