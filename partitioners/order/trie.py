@@ -1,8 +1,7 @@
 """The range partitioner: a trie on two key bytes, then comparison inside the leaf."""
 
-import os.path
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -38,7 +37,7 @@ class RangePartitioner:
             if lower > upper:
                 raise UsageError(f"Boundary {index} is greater than the next: {lower!r} > {upper!r}. Sort them first.")
         self.num_partitions = len(self.boundaries) + 1
-        self.prefix: bytes = os.path.commonprefix(self.boundaries[:1] + self.boundaries[-1:]) or b""  # noqa: RUF071
+        self.prefix = shared_start(self.boundaries[:1] + self.boundaries[-1:])
         self._levels: list[Words] = []
 
     def __eq__(self, other: object) -> bool:
@@ -152,3 +151,8 @@ class RangePartitioner:
             above = self._levels[-1] if self._levels else np.zeros(len(self.boundaries), np.uint64)
             self._levels.append(self._codes(self._keys, None, np.searchsorted(above, above), len(self._levels)))
         return self._levels[depth]
+
+
+def shared_start(keys: Sequence[bytes]) -> bytes:
+    first, last = min(keys, default=b""), max(keys, default=b"")
+    return first[: next((place for place, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))]
