@@ -16,8 +16,6 @@ from tests.manual import LANGUAGES, PAGES, ROOT, examples, run
 NOT_RUN = [
     ("README.md", "scripts/tera benchmark"),
     ("airflow.md", "pip install"),
-    ("cluster-speed.md", ".venv/bin/python -m benchmarks"),
-    ("sorting-speed.md", "pip install"),
 ]
 RUN_ELSEWHERE = ["airflow.md"]  # by tests/airflow/test_dags.py, in the environment that has Airflow
 

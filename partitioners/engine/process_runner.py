@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from partitioners.engine.reducer import Reducer
 
 # Below this, starting the workers takes longer than they save.
-_LEAST_NBYTES_FOR_WORKERS = 16 * MIB
+_LEAST_NBYTES_FOR_WORKERS = 32 * MIB
 _PRELOADED = ["partitioners.engine.lean_start", "partitioners.engine.exchange", "pyarrow.compute"]
 
 

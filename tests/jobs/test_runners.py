@@ -24,7 +24,7 @@ def tera(folder, *words, status=0, **variables):
     return run("tera", *words, cwd=folder, status=status, env=os.environ | variables)
 
 
-@pytest.mark.parametrize(("kind", "rows"), [("parquet", 1000), ("orc", 1000), ("csv", 1_000_000)])
+@pytest.mark.parametrize(("kind", "rows"), [("parquet", 1000), ("orc", 1000), ("csv", 1_600_000)])
 def test_the_bytes_are_those_that_spark_writes(spark, tmp_path, kind, rows):
     numbers = np.random.default_rng(0)
     WRITERS[kind](pa.table({"k": numbers.integers(0, 99, rows), "v": numbers.random(rows)}), tmp_path / f"in.{kind}")
