@@ -20,7 +20,7 @@ def job_kind(code: str | None) -> str:
 
 
 def pin_ids(text: str) -> list[str]:
-    return [name for name in map(str.strip, text.split("|")) if name]
+    return text.replace("|", " ").split()
 
 
 @dataclass(slots=True)

@@ -1,6 +1,7 @@
 """Reads an .xml export, whose root is DSExport. It has the records of a .dsx."""
 
 import re
+from functools import lru_cache
 from xml.etree.ElementTree import Element
 
 from partitioners.datastage.exports.design import Designs
@@ -30,19 +31,22 @@ def read_dsexport(text: str, path: str, designs: Designs) -> None:
 
 
 def _record(element: Element) -> Record:
-    record = Record({"Identifier": element.get("Identifier", ""), "OLEType": element.get("Type", "")}, {})
+    """A call for each value would take a tenth of the time, so only one with an escape makes it."""
+    fields, collections = {"Identifier": element.get("Identifier", ""), "OLEType": element.get("Type", "")}, {}
     for child in element:
-        if child.tag == "Collection":
-            record.collections[child.get("Name", "")] = [_subrecord(each) for each in child]
-        else:
-            record.fields[child.get("Name", "")] = _value(child)
-    return record
+        if child.tag != "Collection":
+            fields[child.get("Name", "")] = _unescaped(text) if "\\" in (text := child.text or "") else text
+            continue
+        subrecords: list[Fields] = []
+        collections[child.get("Name", "")] = subrecords
+        for subrecord in child:
+            subrecords.append(kept := {})
+            for each in subrecord:
+                if (name := each.get("Name")) in _KEPT:
+                    kept[name] = _unescaped(text) if "\\" in (text := each.text or "") else text
+    return Record(fields, collections)
 
 
-def _subrecord(element: Element) -> Fields:
-    return {name: _value(child) for child in element if (name := child.get("Name", "")) in _KEPT}
-
-
-def _value(element: Element) -> str:
-    text = element.text or ""
-    return _CHARACTER.sub(lambda found: chr(int(found[1], 16)), text) if "\\(" in text else text
+@lru_cache(4096)
+def _unescaped(text: str) -> str:
+    return _CHARACTER.sub(lambda found: chr(int(found[1], 16)), text)

@@ -35,7 +35,7 @@ def read_isx(stream: BinaryIO, path: str, designs: Designs) -> None:
         archive = zipfile.ZipFile(stream)
     except _ZIP_DAMAGE:
         raise damaged(path, "the archive's index, at its end, cannot be read") from None
-    members = [(each, PurePosixPath(each.filename)) for each in archive.infolist()]
+    members = [(each, PurePosixPath(each.filename.rpartition("/")[2])) for each in archive.infolist()]
     wanted = [(each, name) for each, name in members if name.suffix in (".pjb", ".pst")]
     if not wanted and not any(name.name == "IS-MANIFEST.MF" or name.suffix in _SKIPPED_KINDS for _, name in members):
         raise DataError(f"{path} is a zip, but not an .isx export. Unpack it, and name the exports in it.")
@@ -129,6 +129,8 @@ def _columns(link: Element) -> list[Column]:
         kind = Column.type_name(_get(each, "oDBCType"), each.get("maximumLength", "0"), each.get("fractionDigits", "0"))
         derivation, key = (_get(each.find(f"has{tag}_Derivation"), "expression") for tag in ("Value", "Lookup"))
         columns.append(Column(_get(each, "name"), kind, derivation, key))
+    if "dSFlowVarNames" not in link.attrib:
+        return columns
     # Some links have their columns packed into attributes: U+001D parts the columns, and U+001E their fields.
     names, properties = _get(link, "dSFlowVarNames").split("\x1d"), _get(link, "dSFlowVarProps").split("\x1d")
     for name, packed in zip(names, properties, strict=False):
@@ -157,4 +159,5 @@ def _bag(bag: Element) -> dict[str, str]:
 
 
 def _get(element: Element | None, name: str) -> str:
-    return "" if element is None else unescape(element.get(name, ""))
+    text = "" if element is None else element.get(name, "")
+    return unescape(text) if "\\" in text else text

@@ -1,6 +1,5 @@
 """A job with every link worked out: what users get from `read_datastage`."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from functools import lru_cache
@@ -35,6 +34,9 @@ class Sort:
 
     def __str__(self) -> str:
         return f"{'unique ' * self.unique}sort({key_list(self.keys)})"
+
+
+_NO_SORT = Sort(())
 
 
 @dataclass(slots=True)
@@ -90,7 +92,7 @@ class JobLink:
         return [str(step) for step in (partition, self.own_sort, collect, self.stage_sort) if step]
 
     def as_json(self) -> dict[str, Any]:
-        sorts = [sort for sort in (self.own_sort, self.stage_sort) if sort]
+        own, stage = self.own_sort or _NO_SORT, self.stage_sort or _NO_SORT
         return {
             "name": self.name,
             "from": self.source,
@@ -100,8 +102,8 @@ class JobLink:
             "partitioning": self.partitioning,
             "collector": self.collector and method_text(self.collector, self.collector_keys),
             "sort": list(map(_key_text, self.sort)),
-            "stable": all(sort.stable for sort in sorts),
-            "unique": any(sort.unique for sort in sorts),
+            "stable": own.stable and stage.stable,
+            "unique": own.unique or stage.unique,
             "reason": self.problem or self.reason,
         }
 
@@ -160,11 +162,11 @@ class Job:
 def distinct(names: Iterable[str]) -> list[str]:
     """Numbers the names that repeat."""
     taken: dict[str, None] = {}
-    counts = Counter[str]()
+    counts: dict[str, int] = {}
     for name in names:
         chosen = name
         while chosen in taken:
-            counts[name] += 1
-            chosen = f"{name}_{counts[name] + 1}"
+            counts[name] = counts.get(name, 1) + 1
+            chosen = f"{name}_{counts[name]}"
         taken[chosen] = None
     return list(taken)

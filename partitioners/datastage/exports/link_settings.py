@@ -42,7 +42,8 @@ def column_name(name: str) -> str:
     return quote_name(name) if "." in name or "`" in name else name
 
 
-def make_key(name: str, options: list[str]) -> Key:
+@lru_cache(4096)
+def make_key(name: str, *options: str) -> Key:
     """DataStage puts nulls first in a descending key too."""
     settings: dict[str, Any] = {"nulls_first": True}
     for option in options:
@@ -108,7 +109,7 @@ def _command(text: str) -> tuple[str, tuple[Key, ...], list[str]]:
             keys[-1][1].append(option)
         else:
             others.append(option)
-    return name.lower(), tuple(make_key(*key) for key in keys), others
+    return name.lower(), tuple(make_key(column, *options) for column, options in keys), others
 
 
 def _refuse_others(options: list[str], command: str) -> None:

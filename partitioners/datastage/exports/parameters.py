@@ -31,7 +31,7 @@ class Parameters:
 
     def is_on(self, variable: str) -> bool:
         """Whether an environment variable is set to true, as a parameter of the job or of one of its sets."""
-        names = [variable, *(f"{name}.{variable}" for name in self._own)]
+        names = [variable, *(f"{name}.{variable}" for name in self._own if self._of_sets or self._given)]
         return any(self._setting(name).lower() in ("true", "1") for name in names)
 
     def _declared(self, name: str) -> Parameter | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from partitioners.datastage.exports.design import StageDesign
 from partitioners.datastage.exports.job import Sort
@@ -47,7 +48,6 @@ _VARIANTS = {
 }
 _SORT_PROPERTIES = {"operator", "key", "stable", "unique", "stats", "flagKey", "flagCluster", "memory", "workspace"}
 _SEQUENTIAL = ("PxSequentialFile", "PxRowGenerator")
-_CONNECTOR = re.compile(r"ConnectorPX$|^cloudobjectstoragePX$")
 _NODES = re.compile(r"node|pool", re.IGNORECASE)
 _BY_POSITION = re.compile(r"@(INROWNUM|OUTROWNUM|PARTITIONNUM)|LastRow|NextSurrogateKey", re.IGNORECASE)
 
@@ -105,7 +105,7 @@ def stage_settings(stage: StageDesign, parameters: Parameters) -> StageSettings:
 
 
 def _kind(stage: StageDesign, settings: StageSettings, parameters: Parameters) -> str:
-    if _CONNECTOR.search(stage.type):
+    if stage.type.endswith("ConnectorPX") or stage.type == "cloudobjectstoragePX":
         return "transformer"
     if stage.type not in _KINDS:
         hidden = " Its OSH can hide hashes and sorts." if stage.type == "PxGeneric" else ""
@@ -124,7 +124,7 @@ def _read_keys(stage: StageDesign, kind: str, settings: StageSettings, parameter
     keys, presorted = [], []
     for name, options in _tree(properties.get("field" if kind == "compare" else "key", "")):
         words = [_key_option(option, parameters.fill(value)) for option, value in options.items() if value.strip()]
-        keys.append(make_key(parameters.fill(name).strip(), [w for w in words if w not in ("sorted", "clustered")]))
+        keys.append(make_key(parameters.fill(name).strip(), *(w for w in words if w not in ("sorted", "clustered"))))
         presorted += [keys[-1]] if "sorted" in words or "clustered" in words else []
     if not keys:
         raise NotUnderstood("It has no keys.")
@@ -151,6 +151,7 @@ def _is_on(properties: Mapping[str, str], name: str) -> bool:
     return bool(properties.get(name, "").strip())
 
 
+@lru_cache(4096)
 def _tree(packed: str) -> list[tuple[str, dict[str, str]]]:
     """A repeated property's values, each with its options. U+0001 parts entries, and U+0003s give their depth."""
     values: list[tuple[str, dict[str, str]]] = []

@@ -35,10 +35,11 @@ def wire_up(job: JobDesign) -> dict[StageDesign, list[Wire]]:
                     pin.partner = ""  # it may end inside the container
         inputs[stage] = [Wire(pin.link, *outputs[pin.partner], pin) for pin in stage.inputs if pin.partner]
     wires = [wire for each in inputs.values() for wire in each]
-    uses = Counter(wire.name for wire in wires)
-    names = distinct(f"{wire.source.name}.{wire.name}" if uses[wire.name] > 1 else wire.name for wire in wires)
-    for wire, name in zip(wires, names, strict=True):
-        wire.name = name
+    if len({wire.name for wire in wires}) < len(wires):
+        uses = Counter(wire.name for wire in wires)
+        names = distinct(f"{wire.source.name}.{wire.name}" if uses[wire.name] > 1 else wire.name for wire in wires)
+        for wire, name in zip(wires, names, strict=True):
+            wire.name = name
     # A container's view is both the start and the end of the stages in it.
     before = {stage: [w.source for w in each if w.source.type != "ContainerView"] for stage, each in inputs.items()}
     try:
