@@ -24,6 +24,7 @@ class Runner(ABC):
     conf: dict[str, str]  # Spark's settings
     worker_nbytes: int | None  # the memory budget, where the user states one
     progress: bool  # whether long work draws bars on standard error
+    is_local = True  # whether tasks run on this machine
 
     @property
     @abstractmethod

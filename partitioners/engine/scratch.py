@@ -59,6 +59,16 @@ def spare_memory_nbytes() -> int:
     return 0
 
 
+def memory_files(stack: ExitStack, most: int) -> list[str]:
+    """The paths of up to so many empty files. They have no names, so they go with the driver however that ends."""
+    paths = []
+    for _ in range(min(most, _MOST_MEMORY_FILES) if hasattr(os, "memfd_create") else 0):
+        descriptor = os.memfd_create("scratch")
+        stack.callback(os.close, descriptor)
+        paths.append(f"/proc/{os.getpid()}/fd/{descriptor}")
+    return paths
+
+
 @contextmanager
 def make_scratch(parent: str, partitions: int, nbytes: int, memory_nbytes: int) -> Iterator[Scratch]:
     """Room for about `nbytes` of blocks, at most `memory_nbytes` of them in memory."""
@@ -66,10 +76,5 @@ def make_scratch(parent: str, partitions: int, nbytes: int, memory_nbytes: int) 
         folder = stack.enter_context(tempfile.TemporaryDirectory("", "blocks-", parent, ignore_cleanup_errors=True))
         # The first partitions are sorted first, so holding those whole frees memory soonest.
         whole = -(-memory_nbytes * partitions // max(1, nbytes + nbytes // 10))
-        paths = []
-        for _ in range(min(partitions, whole, _MOST_MEMORY_FILES) if hasattr(os, "memfd_create") else 0):
-            # It has no name, so it goes with the driver however that ends.
-            descriptor = os.memfd_create("blocks")
-            stack.callback(os.close, descriptor)
-            paths.append(f"/proc/{os.getpid()}/fd/{descriptor}")
+        paths = memory_files(stack, min(partitions, whole))
         yield Scratch(folder, paths, memory_nbytes // max(1, len(paths)))

@@ -10,6 +10,7 @@ from partitioners.files.job import Job
 from partitioners.files.layout import Layout, Moved
 from partitioners.files.result import Result
 from partitioners.files.source import Source
+from partitioners.files.unpacked import unpacked
 from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.storage.listing import staying_unchanged
 
@@ -26,7 +27,8 @@ def run(source: Source, layout: Layout, committer: Committer, job: Job) -> Resul
     with committer.staging(source.protected(job)) as stage, staying_unchanged(source.files):
         stage = stage if source.folders or layout.rename else stage.with_final_names()
         try:
-            moved = source.rereading(lambda read: move_blocks(read, layout, stage, job))
+            with unpacked(source, layout, job.runner) as plain:
+                moved = plain.rereading(lambda read: move_blocks(read, layout, stage, job))
         except NeedsSpark as reason:
             if source.folders:
                 raise KeptFolders(

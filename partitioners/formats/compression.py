@@ -1,12 +1,13 @@
 """Opens a file's content: unpacked as its name says, and in UTF-8 if the user states its encoding."""
 
 import codecs
-import gzip
+import io
 import posixpath
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
+
+from isal import igzip, isal_zlib
 
 from partitioners.errors import DataError
 from partitioners.storage.listing import InputFile
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _CODECS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
 _UNREADABLE = (".snappy", ".deflate", ".lz4", ".lzo", ".xz", ".zip", ".7z", ".br", ".tar", ".tgz")
 _USUAL_INFLATION = 6
+_PACKED_READ_NBYTES = 128 * 1024
 _RECODED_NBYTES = 64 * 1024
 
 
@@ -57,6 +59,16 @@ def is_storage_failure(error: Exception) -> bool:
     return isinstance(error, OSError) and (type(error) is not OSError or error.errno is not None)
 
 
+class _ShortReads(io.RawIOBase):
+    """The place in the file tells how far a reader is, so the inflater must not run far ahead."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def readinto(self, buffer: Any) -> int:
+        return self._stream.readinto(memoryview(buffer)[:_PACKED_READ_NBYTES])
+
+
 class _Inflated:
     def __init__(self, file: InputFile, stream: Any) -> None:
         import pyarrow as pa
@@ -64,15 +76,15 @@ class _Inflated:
         self._file = file
         # Arrow refuses gzip that is padded with zeros. Python takes a damaged later stream of bzip2 for padding.
         if codec_of(file) == "gzip":
-            self._stream = gzip.GzipFile(fileobj=stream, mode="rb")
+            self._stream = igzip.GzipFile(fileobj=_ShortReads(stream), mode="rb")
         else:
             self._stream = pa.CompressedInputStream(pa.PythonFile(stream, mode="r"), codec_of(file))
 
     def readinto(self, buffer: Any) -> int:
         try:
             return self._stream.readinto(buffer)
-        except (OSError, EOFError, zlib.error) as error:
-            if is_storage_failure(error) and not isinstance(error, gzip.BadGzipFile):
+        except (OSError, EOFError, isal_zlib.error) as error:
+            if is_storage_failure(error) and not isinstance(error, igzip.BadGzipFile):
                 raise
             raise DataError(
                 f"{self._file} is not a whole {codec_of(self._file)} file ({error}). Fetch or write it again."

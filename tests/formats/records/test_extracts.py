@@ -117,6 +117,20 @@ def test_compressed_records_of_one_width(folder):
         as_sorted(saved(folder, [*records, b"x"], "in.gz"), "1-4", record_length=4)
 
 
+@pytest.mark.parametrize("room", [0, 400_000, 1 << 30])
+def test_compressed_records_sort_whether_or_not_they_fit_in_memory(process, tmp_path, monkeypatch, room):
+    monkeypatch.setattr("partitioners.files.unpacked.spare_memory_nbytes", lambda: room)
+    (source := tmp_path / "in").mkdir()
+    records = [b"%04d" % (n % 7) + b"%d" % (n // 5000) * 96 for n in range(30_000)]
+    for number, name in enumerate(["1.gz", "2.dat", "3.gz"]):
+        saved(source, records[number * 10_000 :][:10_000], name)
+    Jobs(process).sort(source, tmp_path / "out", "1-4", record_length=100, partitions=3)
+    assert b"".join(part.read_bytes() for part in parts(tmp_path / "out")) == b"".join(sorted(records))
+    saved(source, [b"x"], "4.gz")
+    with pytest.raises(DataError, match=r"in/4\.gz has 1 spare bytes"):
+        Jobs(process).sort(source, tmp_path / "out", "1-4", record_length=100)
+
+
 @pytest.mark.parametrize(("kind", "numbers"), [("packed", ["001d", "001c"]), ("zoned", ["f0d1", "f0f1"])])
 def test_decimals_that_were_never_set_are_nulls_once_named(folder, kind, numbers):
     records = list(map(bytes.fromhex, [numbers[1], "4040", numbers[0], "0000", "2020"]))
