@@ -1,5 +1,6 @@
 """DataStage's Data Set: a folder that gives back the partitions that were written, each in its order."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -8,6 +9,7 @@ from typing import Literal
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
+from partitioners.datastage.link_sort import link_sort
 from partitioners.datastage.strategy_text import StrategyText
 from partitioners.errors import DAMAGE, DataError, UsageError
 from partitioners.files.committer import Committer
@@ -19,11 +21,13 @@ from partitioners.files.pipeline import run
 from partitioners.files.result import Result
 from partitioners.files.source import Source
 from partitioners.files.spark_reading import escaped
-from partitioners.order.key_spec import Key, quote_name
+from partitioners.order.key_spec import Key, quote_name, split_name
+from partitioners.spark.file_system import JvmStorage
 from partitioners.spark.internals.file_scan import scan_partitions
 from partitioners.storage import local
 from partitioners.storage.base import Location
 from partitioners.storage.publish import Target, working_folder
+from partitioners.storage.s3 import S3Storage
 from partitioners.strategies.base import text_form
 from partitioners.strategies.driver_files import locate_on_driver
 from partitioners.strategies.facts import Facts, Order, Placement, Ties, follows_ranges
@@ -47,7 +51,7 @@ def write_data_set(
 ) -> Result:
     """Writes partition i as file i, and records the frame's placement and order. It appears whole or not at all.
 
-    With `append`, the rows follow those of an existing data set, in its format. If that is placed by hash, modulus or
+    With `append`, the rows are added to an existing data set, in its format. If that is placed by hash, modulus or
     entire, so are they. Otherwise a frame with as many partitions keeps them, and any other is dealt out round robin.
     """
     Source.of_frame(frame)
@@ -57,6 +61,7 @@ def write_data_set(
     if append and overwrite:
         raise UsageError("A data set is either appended to or overwritten. Leave one of the two out.")
     target = job.target(path)
+    _check_connector(frame.sparkSession, target.location)
     if append:
         folder = local.resolved(target.location)
         # Holding the working folder keeps out other appends and overwrites, and undoes one that died.
@@ -66,21 +71,50 @@ def write_data_set(
     return job.finish(_write(frame, target, format, job))
 
 
-def read_data_set(spark: SparkSession, path: PathLike) -> DataFrame:
+def read_data_set(spark: SparkSession, path: PathLike, columns: Sequence[str] | None = None) -> DataFrame:
     """Reads what `write_data_set` or `tera repartition` wrote, with no shuffle. Partition i holds file i, in its order.
 
-    Spark and the steps here know its placement and order. Every column is read. CSV gives strings.
+    Spark and the steps here know its placement and order. Appended rows are merged into its sort, after their equals.
+    With `columns`, only those and its keys are read, which a later `select` does not bring about. CSV gives strings.
     """
-    stored = DataSet.open(folder := locate_on_driver(path))
-    manifest, plain = stored.manifest, _plain_frame(spark, folder, stored)
+    _check_connector(spark, folder := locate_on_driver(path))
+    stored = DataSet.open(folder)
+    plain, order = _plain_frame(spark, folder, stored), stored.manifest.order
     placement = _placement(stored, plain)
-    is_sorted = manifest.order and not stored.appends
-    sorted_by = known_keys(resolve(plain, tuple(map(Key.parse, manifest.order)))) if is_sorted else ()
+    sorted_by = known_keys(resolve(plain, tuple(map(Key.parse, order)))) if order else ()
+    names = plain.columns if columns is None else _named(plain, columns, folder)
+    needed = {*names, *(split_name(str(key.column))[0] for key in (*placement.keys, *sorted_by))}
+    frame = _scanned(plain, stored, needed, placement, () if stored.appends else sorted_by)
+    frame = link_sort(frame, *sorted_by) if stored.appends and sorted_by else frame
+    return frame if columns is None else frame.select(*map(quote_name, names))
+
+
+def _check_connector(spark: SparkSession, folder: Location) -> None:
+    """Spark's own reader and writer handle the rows, and for S3 those need a jar."""
+    if isinstance(folder.storage, S3Storage):
+        JvmStorage.locate(spark.sparkContext, folder.uri)
+
+
+def _named(plain: DataFrame, columns: Sequence[str], folder: Location) -> list[str]:
+    """In any case, unless the data set has that very spelling."""
+    spellings = {name.lower(): name for name in plain.columns} | {name: name for name in plain.columns}
+    names = [columns] if isinstance(columns, str) else columns
+    for name in names:
+        if name not in spellings and str(name).lower() not in spellings:
+            raise DataError(f"{folder} has no column {name!r}. Name some of: {', '.join(plain.columns)}.")
+    return [spellings.get(name) or spellings[name.lower()] for name in names]
+
+
+def _scanned(
+    plain: DataFrame, stored: DataSet, needed: Collection[str], placement: Placement, sorted_by: tuple[Key, ...]
+) -> DataFrame:
+    manifest = stored.manifest
     hashed_by = _plain_names(plain, placement.keys) if placement.method == "hash" else []
     hashed_by = hashed_by if len(hashed_by) == len(placement.keys) else []
     spark_order = zip(_plain_names(plain, sorted_by), sorted_by, strict=False)
     frame = scan_partitions(
         plain,
+        needed,
         [[(file.location.uri, file.size) for file in files if file.size] for files in stored.partitions],
         manifest.format,
         manifest.options,

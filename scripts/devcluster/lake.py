@@ -16,10 +16,15 @@ def _jars(profile: str, *starts: str) -> list[str]:
     return sorted(str(jar) for jar in Path(classpath(profile)[1]).parent.iterdir() if jar.name.startswith(starts))
 
 
+def s3a_jars() -> list[str]:
+    """Later releases of Spark take those of 4.1 too."""
+    return _jars("s3a-4.1", "hadoop-aws", "bundle", "analyticsaccelerator")
+
+
 def lake_settings(warehouse: object, with_s3: bool = False) -> dict[str, str]:
     """Delta is in the session's catalog, and Iceberg in one named `ice`."""
     jars = _jars(f"delta-{RELEASE}", "delta-", "unitycatalog-")
-    jars += _jars(f"s3a-{RELEASE}", "hadoop-aws", "bundle", "analyticsaccelerator") if with_s3 else []
+    jars += s3a_jars() if with_s3 else []
     settings = {
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",

@@ -67,16 +67,17 @@ def test_a_set_of_the_first_release_and_of_text_opens(spark, process, tmp_path):
     assert fields.keys() == {"version", "format", "files", "schema", "options", "strategy"}
     (tmp_path / "set" / "_manifest.json").rename(tmp_path / "set" / "_data-set.json")
     assert parts(P.read_data_set(spark, tmp_path / "set")) == [["0"], ["1"], ["2"], ["3"], ["4"], [], []]
+    assert [row.note for row in P.read_data_set(spark, tmp_path / "set", ["note"]).collect()] == ["a\nb"] * 5
 
 
-def test_appended_rows_follow_in_their_keys_partitions(spark, tmp_path):
+def test_appended_rows_take_their_places_in_the_partitions_and_the_sort(spark, tmp_path):
     folder = tmp_path / "set"
     P.write_data_set(P.link_sort(rows(spark, 4, 8), "id", partitioning=P.Modulus(3, "id")), folder, append=True)
     assert P.write_data_set(rows(spark, 0, 2).select("k", "`a.b`", "id"), folder, append=True).rows == 2
     P.write_data_set(rows(spark, 9, 10), folder, append=True)
     read = P.read_data_set(spark, folder)
-    assert parts(read) == [[6, 0, 9], [4, 7, 1], [5]] and spark.read.parquet(str(folder)).count() == 7
-    assert parts(P.link_sort(read, "id")) == [[0, 6, 9], [1, 4, 7], [5]]
+    assert parts(read) == [[0, 6, 9], [1, 4, 7], [5]] and spark.read.parquet(str(folder)).count() == 7
+    assert (text := plan(P.remove_duplicates(read, "id"))).count("Sort [") == 1 and "Exchange" not in text
     with pytest.raises(P.DataError, match="k bigint is only in the rows to append"):
         P.write_data_set(rows(spark).selectExpr("id", "id AS k", "`a.b`"), folder, append=True)
     (folder / "_append-00001.json").rename(tmp_path / "kept")
@@ -84,6 +85,25 @@ def test_appended_rows_follow_in_their_keys_partitions(spark, tmp_path):
         P.read_data_set(spark, folder)
     P.write_data_set(rows(spark, 0, 1), folder, overwrite=True)
     assert P.read_data_set(spark, folder).count() == 1
+
+
+def test_appended_rows_follow_their_equals_and_all_of_an_unsorted_set(spark, tmp_path):
+    for name, sort, expected in (("sorted", True, [21, 7, 22, 8]), ("plain", False, [21, 22, 7, 8])):
+        placed = P.Hash(1, "k")(rows(spark, 21, 23).coalesce(1))
+        P.write_data_set(P.link_sort(placed, "k") if sort else placed, tmp_path / name)
+        P.write_data_set(rows(spark, 7, 9).coalesce(1), tmp_path / name, append=True)
+        assert parts(P.read_data_set(spark, tmp_path / name, ["id"])) == [expected]
+
+
+@pytest.mark.parametrize("format", ["parquet", "orc"])
+def test_only_the_named_columns_and_the_keys_are_read(spark, tmp_path, format):
+    wide = rows(spark).selectExpr("repeat('x', id) AS note", "*")
+    P.write_data_set(written := P.link_sort(wide, "k", partitioning=P.Hash(3, "k")), tmp_path / "set", format)
+    read = P.read_data_set(spark, tmp_path / "set", ["a.b", "ID"])
+    assert read.collect() == written.select("`a.b`", "id").collect() and "note" not in plan(read)
+    assert "Exchange" not in plan(P.read_data_set(spark, tmp_path / "set", ["k"]).groupBy("k").count())
+    with pytest.raises(P.DataError, match=r"has no column 'nope'.*Name some of: note, id"):
+        P.read_data_set(spark, tmp_path / "set", ["nope"])
 
 
 def test_ranges_are_forgotten_on_append(spark, tmp_path):

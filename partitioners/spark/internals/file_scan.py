@@ -1,6 +1,6 @@
 """A DataFrame whose partitions are the files that we say, in our order. Spark's reader cuts and packs as it likes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -22,6 +22,7 @@ _FORMATS = {
 
 def scan_partitions(
     plain: Any,
+    needed: Collection[str],
     partitions: Sequence[Sequence[tuple[str, int]]],
     kind: str,
     options: Mapping[str, str],
@@ -31,8 +32,9 @@ def scan_partitions(
 ) -> DataFrame:
     """Each partition is some files, as URIs and sizes, and the added column `route` holds its number.
 
-    `plain` is Spark's own frame of the same files. Spark is told on trust that the rows are `hashed_by` some columns,
-    or else placed by `route`, and `sorted_by` some: each with whether it descends, and whether its nulls come first.
+    `plain` is Spark's own frame of the same files, of which the `needed` columns are read. Spark is told on trust that
+    the rows are `hashed_by` some columns, or else placed by `route`, and `sorted_by` some: each with whether it
+    descends, and whether its nulls come first.
     """
     spark = plain.sparkSession
     session, jvm = spark._jsparkSession, spark._jvm
@@ -44,19 +46,20 @@ def scan_partitions(
         return session.parseDataType(T.StructType(list(fields)).json())
 
     added = [T.StructField(route, T.IntegerType(), nullable=False)]
-    columns, whole = struct(plain.schema.fields), struct([*plain.schema.fields, *added])
+    fields = [field for field in plain.schema.fields if field.name in needed]
+    columns, whole = struct(plain.schema.fields), struct([*fields, *added])
     settings = jvm.PythonUtils.toScalaMap({**options, "returning_batch": "false"})
     hadoop = session.sessionState().newHadoopConfWithOptions(settings)
     nothing, no_map = scala_list([]), jvm.PythonUtils.toScalaMap({})
     read = new(f"{_SOURCES}.{_FORMATS[kind]}").buildReaderWithPartitionValues(
-        session, columns, struct(added), columns, nothing, settings, hadoop
+        session, columns, struct(added), struct(fields), nothing, settings, hadoop
     )
     groups = scala_list([_file_partition(spark, index, files, no_map) for index, files in enumerate(partitions)])
     file_options = new(f"{_SQL}.catalyst.FileSourceOptions", settings)
     rdd = new(f"{_SOURCES}.FileScanRDD", session, read, groups, whole, nothing, no_map, file_options)
 
     output = static(f"{_SQL}.catalyst.types.DataTypeUtils", "toAttributes")(whole)
-    column = dict(zip([*plain.columns, route], scala_items(output), strict=True))
+    column = dict(zip([*(field.name for field in fields), route], scala_items(output), strict=True))
     physical, count = f"{_SQL}.catalyst.plans.physical", len(partitions)
     if hashed_by:
         placement = new(f"{physical}.HashPartitioning", scala_list([column[name] for name in hashed_by]), count)
