@@ -123,7 +123,8 @@ def _run(name: str, module: ModuleType, args: argparse.Namespace, runner: Runner
     if save:
         save(result)
     try:
-        print(result if args.json else outcome.text, flush=True)
+        encoding = sys.stdout.encoding or "utf-8"  # which may lack a letter of a name
+        print((result if args.json else outcome.text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
     except BrokenPipeError:  # a reader such as `head` has had enough, and the job's status still holds
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     for fault in outcome.faults:

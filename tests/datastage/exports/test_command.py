@@ -8,10 +8,12 @@ from tests.datastage.exports.builder import Job, load_sales, two_inputs, write
 from tests.support import ROOT
 
 
-def tera(*words):
+def tera(*words, **variables):
     """As on a Hadoop site, but with no Java to start."""
     environment = os.environ | {"JAVA_HOME": "/no/java", "HADOOP_CONF_DIR": str(ROOT / "conf" / "hadoop")}
-    return subprocess.run(["tera", "datastage", *words], capture_output=True, text=True, cwd=ROOT, env=environment)
+    return subprocess.run(
+        ["tera", "datastage", *words], capture_output=True, text=True, cwd=ROOT, env=environment | variables
+    )
 
 
 @pytest.fixture
@@ -37,6 +39,11 @@ def test_python_prints_the_module_of_one_job(export):
     exec(tera(export, "--job", "Load", "--python", "--partitions", "3").stdout, module := {})
     assert module["PARTITIONS"] == 3
     assert module["LINKS"] == {"Load": {name: module[name] for name in ("left", "right", "result")}}
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    done = tera(write(tmp_path / "jobs.xml", Job("Dernière")), PYTHONIOENCODING="ascii")
+    assert done.stdout.startswith(r"Job Derni\xe8re")
 
 
 @pytest.mark.parametrize(
