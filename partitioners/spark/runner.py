@@ -24,7 +24,7 @@ from partitioners.engine.runner import Runner
 from partitioners.errors import UsageError
 from partitioners.formats.site import Site
 from partitioners.spark import internals, java_release, shuffle
-from partitioners.spark.executors import is_local, measure_resources
+from partitioners.spark.executors import is_local, measure_resources, worker_environment
 from partitioners.spark.file_system import JvmStorage
 from partitioners.spark.hadoop import locate_for_spark, locate_for_tasks, runs_in_utc
 from partitioners.spark.locality import preferred_hosts
@@ -53,11 +53,13 @@ class SparkRunner(Runner):
         self.worker_nbytes, self.progress = worker_nbytes, progress
         self.conf = dict(self.context.getConf().getAll())
         self.is_local = is_local(self.context.master or "")
+        self.context.environment = worker_environment(self.conf) | self.context.environment
         self._last_group = ""
 
     @cached_property
     def resources(self) -> Resources:
-        return measure_resources(self.conf, self.context.defaultParallelism, self.worker_nbytes)
+        registered = partial(internals.registered_executors, self.context)
+        return measure_resources(self.conf, self.context.defaultParallelism, self.worker_nbytes, registered)
 
     @property
     def site(self) -> Site:

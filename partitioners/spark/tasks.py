@@ -44,7 +44,7 @@ class Task:
 @cache
 def _prepare_worker() -> None:
     keep_freed_memory()
-    _answer_at_once()
+    answer_at_once()
     # Between tasks PySpark collects garbage and, before 4.3, reads the index of every archive on the path again.
     gc.freeze()
     for finder in sys.path_importer_cache.values():
@@ -52,7 +52,8 @@ def _prepare_worker() -> None:
             finder.invalidate_caches = lambda: None  # type: ignore[method-assign]
 
 
-def _answer_at_once() -> None:
+@cache
+def answer_at_once() -> None:
     """A worker ends each task with two short writes, and TCP would hold the second back for 40 ms."""
     for descriptor in map(int, os.listdir("/dev/fd")):
         with suppress(OSError):

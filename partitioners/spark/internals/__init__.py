@@ -53,6 +53,13 @@ def task_records(context: Any, stage: int, attempt: int) -> list[dict[str, Any]]
     return json.loads(writer.mapper().writeValueAsString(tasks))
 
 
+def registered_executors(context: Any) -> list[tuple[int, float]]:
+    """The cores of each live one, and when it came, by the driver's clock."""
+    executors = context._jsc.sc().statusStore().executorList(True).iterator()
+    found = (executors.next() for _ in iter(executors.hasNext, False))
+    return [(each.totalCores(), each.addTime().getTime() / 1000) for each in found if each.id() != "driver"]
+
+
 def start_jvm(**popen_options: Any) -> None:
     """Launches the driver's JVM, or joins the one that spark-submit launched."""
     if SparkContext._gateway is None:
