@@ -2,9 +2,11 @@
 
 import os
 import signal
+import sys
 import tempfile
 import threading
 import time
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import suppress
@@ -83,6 +85,12 @@ class ProcessRunner(Runner):
         import multiprocessing.forkserver
         from concurrent.futures import ProcessPoolExecutor
 
+        if nbytes < _LEAST_NBYTES_FOR_WORKERS and threading.active_count() == 1 and sys.platform == "linux":
+            # A copy of this process has nothing to load. The threads that Arrow has started are safe to fork.
+            self._workers = ProcessPoolExecutor(1, multiprocessing.get_context("fork"), _start_worker)
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                self._workers.submit(int)
+            return
         # The workers' server loads its libraries while this process loads its own and plans.
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload(_PRELOADED)

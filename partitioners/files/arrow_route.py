@@ -36,18 +36,20 @@ from partitioners.formats.conversion import converted_writer
 from partitioners.order import arrow_buffers as buffers
 from partitioners.order.key_spec import Key
 from partitioners.spark import internals
-from partitioners.spark.internals.plans import collect_arrow
+from partitioners.spark.internals import calls
+from partitioners.spark.internals.plans import collect_arrow, source_nbytes
 from partitioners.spark.runner import SparkRunner
 from partitioners.storage.base import Location
 from partitioners.storage.listing import InputFile
 from partitioners.storage.publish import Stage
 from partitioners.strategies.frames.columns import collation_of, resolve
-from partitioners.strategies.frames.rows import ROW_BITS
+from partitioners.strategies.frames.rows import ROW_BITS, ROW_ID
 
 _SCALARS = (T.NumericType, T.StringType, T.BinaryType, T.BooleanType, T.DateType, T.TimestampType, T.TimestampNTZType)
 _FIRST_ROWS = 1024
-_MOST_EXAMPLES = 16
 _FEW_NBYTES, _FEW_ROWS = 256 * 1024, 100_000
+
+type OutputPlan = Callable[[BatchFormat, T.StructType], Output]  # for the columns that are written
 
 
 @dataclass(frozen=True)
@@ -86,10 +88,9 @@ class _Written(NamedTuple):
     is_uneven: bool
 
 
-def engine_takes(frame: DataFrame, keys: Sequence[Key]) -> bool:
-    """Whether Arrow carries every column as Spark's own writer would store it, and the engine orders the keys."""
+def engine_orders(frame: DataFrame, keys: Sequence[Key]) -> bool:
     columns = resolve(frame, keys, ordered=True) if keys else []
-    return _is_plain(frame.schema) and all(
+    return all(
         isinstance(each.kind, _SCALARS) and not collation_of(each.kind) and not each.key.type for each in columns
     )
 
@@ -100,11 +101,10 @@ def hand_over(rows: SparkRows, folder: Location, runner: SparkRunner) -> Handed:
     stored = T.StructType(fields[: len(fields) - rows.has_positions * len(INPUT_ORDER)])
     schema = internals.arrow_schema(stored)
     write = runner.task(partial(_write, folder, schema), [folder])
-    # PySpark would take a dot in a name for a field.
-    numbered = rows.frame.toDF(*(f"c{index}" for index in range(len(fields))))
-    few = runner.watch("read", partial(_few_rows, numbered))
+    few = runner.watch("read", partial(_few_rows, rows))
     if few is None:
-        told = runner.watch("read", numbered.mapInArrow(lambda batches: write(0, batches), "written string").collect)
+        written_by_tasks = by_number(rows.frame).mapInArrow(lambda batches: write(0, batches), "written string")
+        told = runner.watch("read", written_by_tasks.collect)
         texts = [text for (text,) in told]
     else:
         texts = [told.column(0)[0].as_py() for told in _write(folder, schema, 0, iter(few))]
@@ -115,12 +115,14 @@ def hand_over(rows: SparkRows, folder: Location, runner: SparkRunner) -> Handed:
     )
 
 
-def move_batches(rows: SparkRows, source: Source, layout: Layout, stage: Stage, job: Job, runner: SparkRunner) -> Moved:
+def move_batches(
+    rows: SparkRows, source: Source, layout: Layout, stage: Stage, job: Job, runner: SparkRunner, plan: OutputPlan
+) -> Moved:
     phases = Phases()
     with phases.timing("read"):
         handed = hand_over(rows, stage.attempts, runner)
     shown = replace(handed, schema=T.StructType(handed.schema.fields[: len(handed.schema) - len(rows.order)]))
-    output = _output(shown, source, layout, job)
+    output = plan(shown.format_for([*source.description.keys, *layout.tie_break] * layout.sorts), shown.schema)
     waiting = Source(source.kind, source.description, files=list(handed.files), format_for=handed.format_for)
     if handed.are_few and not runner.encrypts:
         job = copy(job)
@@ -131,42 +133,39 @@ def move_batches(rows: SparkRows, source: Source, layout: Layout, stage: Stage, 
     return replace(moved, result=result, rows_read=handed.rows)
 
 
-def _few_rows(frame: DataFrame) -> list[pa.RecordBatch] | None:
-    """All the rows, if Spark expects few and there are."""
-    if internals.estimated_nbytes(frame) > _FEW_NBYTES:
+def _few_rows(rows: SparkRows) -> list[pa.RecordBatch] | None:
+    """All the rows, if they come from few bytes and are few. One task reads them, which spares the limit a shuffle."""
+    if (source_nbytes(rows.frame) or 0) > _FEW_NBYTES:
         return None
-    batches = collect_arrow(frame.limit(_FEW_ROWS + 1))
+    frame = rows.frame if rows.has_positions else calls.with_columns(rows.frame, "0L", ROW_ID)
+    batches = collect_arrow(frame.coalesce(1).limit(_FEW_ROWS + 1))
     return batches if sum(map(len, batches)) <= _FEW_ROWS else None
 
 
-def _is_plain(kind: T.DataType) -> bool:
+def is_carried(kind: T.DataType) -> bool:
+    """Whether Arrow carries the values as Spark's own writer would store them."""
     if isinstance(kind, T.StructType):
         is_named_apart = len({name.lower() for name in kind.names}) == len(kind) > 0
-        return is_named_apart and all(_is_plain(field.dataType) for field in kind)
+        return is_named_apart and all(is_carried(field.dataType) for field in kind)
     if isinstance(kind, T.MapType):
-        return _is_plain(kind.keyType) and _is_plain(kind.valueType)
-    return _is_plain(kind.elementType) if isinstance(kind, T.ArrayType) else isinstance(kind, _SCALARS)
+        return is_carried(kind.keyType) and is_carried(kind.valueType)
+    return is_carried(kind.elementType) if isinstance(kind, T.ArrayType) else isinstance(kind, _SCALARS)
 
 
-def _output(shown: Handed, source: Source, layout: Layout, job: Job) -> Output:
-    """`shown` has the columns that are written."""
-    form, site = shown.format_for([*source.description.keys, *layout.tie_break]), job.runner.site
-    kind, codec = layout.output_format or source.written_kind, source.description.compression
+def plan_like(
+    like: Sequence[InputFile], source: Source, layout: Layout, job: Job, form: BatchFormat, schema: T.StructType
+) -> Output:
+    """The output takes over the codec and physical types of `like`, and says that it is sorted by the format's keys."""
+    kind, codec, site = layout.output_format or source.written_kind, source.description.compression, job.runner.site
     if kind in ("parquet", "orc"):
-        order = list(zip(form.codec.keys, form.key_paths, strict=True)) if layout.sorts else []
-        like = source.files or _examples(job, source)
-        planned = plan_output(kind, form.first_rows(), order, codec, site, shown.schema.json(), like)
+        order = list(zip(form.codec.keys, form.key_paths, strict=True))
+        planned = plan_output(kind, form.first_rows(), order, codec, site, schema.json(), like)
+        for note in planned.notes:
+            job.say(note)
         suffix, writer = planned.suffix, planned.writer
     else:
         suffix, writer = converted_writer(form, kind, codec, site, lambda _: [])  # type: ignore[assignment]
-    return Output(suffix, partial(_writing_first, len(shown.schema), writer))
-
-
-def _examples(job: Job, source: Source) -> list[InputFile]:
-    """Some of a table's files, whose codec and physical types its copy takes over."""
-    behind = source.protected(job) if source.table else []
-    some = behind[:: max(1, len(behind) // _MOST_EXAMPLES)]
-    return [InputFile(each, entry.size, entry.modified_ns) for each in some if (entry := each.stat())]
+    return Output(suffix, partial(_writing_first, len(schema), writer))
 
 
 @contextmanager
@@ -194,9 +193,18 @@ def _write(folder: Location, schema: pa.Schema, __: int, batches: Iterator[pa.Re
         yield pa.record_batch({"written": [json.dumps(written)]})
 
 
+def as_stored(rows: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """A timestamp comes labelled with the session's zone, and a file holds instants."""
+    return pa.record_batch(list(map(pa.Array.cast, rows.columns, schema.types, strict=False)), schema)
+
+
+def by_number(frame: DataFrame) -> DataFrame:
+    """PySpark would take a dot in a name for a field."""
+    return frame.toDF(*(f"c{index}" for index in range(len(frame.schema))))
+
+
 def _by_split(rows: pa.RecordBatch, schema: pa.Schema) -> Iterator[tuple[tuple[int, int], pa.RecordBatch]]:
-    # A timestamp comes labelled with the session's zone, and a file holds instants.
-    stored = pa.record_batch(list(map(pa.Array.cast, rows.columns, schema.types, strict=False)), schema)
+    stored = as_stored(rows, schema)
     if rows.num_columns == len(schema):
         yield (0, 0), stored
         return

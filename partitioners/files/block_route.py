@@ -33,7 +33,7 @@ def move_blocks(source: Source, layout: Layout, stage: Stage, job: Job, output: 
         form, keyed = formats_for(source, layout, job, stage.attempts)
         pieces = cut_pieces(form, source.files, whole=layout.counts_in_files)
         if output is None and layout.output_format not in (None, source.written_kind):
-            form = form.for_other_format() if hasattr(form, "for_other_format") else form
+            form = form.for_other_format()
             output = _converted(form, source, layout, pieces, runner)
         output = output or Output(form.suffix, form.writer)
         sizer = FileSizer.measure(form, pieces, output, layout.file_nbytes, runner) if layout.file_nbytes else None
@@ -67,7 +67,7 @@ def move_blocks(source: Source, layout: Layout, stage: Stage, job: Job, output: 
         format=layout.output_format or source.kind,
         splits=len(splits),
         sampled_keys=placer.sampled_keys,
-        skipped_title_lines=getattr(form, "skipped_title_lines", 0),
+        skipped_title_lines=form.skipped_title_lines,
         heaviest_keys=placer.heaviest_keys,
         phases=phases,
     )

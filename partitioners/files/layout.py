@@ -76,7 +76,7 @@ class Layout:
 
     @property
     def keeps_files(self) -> bool:
-        return str(self.strategy) == "same"
+        return self._method == "same"
 
     @property
     def counts_in_files(self) -> bool:
@@ -85,4 +85,8 @@ class Layout:
 
     @property
     def copies(self) -> int:
-        return (self.partitions or 1) if str(self.strategy) == "entire" else 1
+        return (self.partitions or 1) if self._method == "entire" else 1
+
+    @property
+    def _method(self) -> str:
+        return self.strategy.method if self.strategy else "range"

@@ -10,10 +10,11 @@ from partitioners.files.layout import Moved
 from partitioners.order.key_spec import Key
 from partitioners.storage.base import Location
 from partitioners.storage.listing import InputFile, by_folder
+from partitioners.storage.names import MANIFEST
 from partitioners.storage.whole_reads import read_small_text
 from partitioners.units import MIB
 
-NAME = "_manifest.json"
+NAME = MANIFEST
 _FIRST_DATA_SET_NAME = "_data-set.json"  # where the first release kept the fields of a data set
 VERSION = 1
 DATA_SET_FORMATS = ("parquet", "orc", "json", "csv", "text", "records")

@@ -24,11 +24,12 @@ class KeptFolders(PartitionersError):
 def run(source: Source, layout: Layout, committer: Committer, job: Job) -> Result:
     """Publishes only if the input stayed as it was listed, and as many rows were written as were read."""
     _check_name(committer, layout.output_format or source.written_kind, job)
-    with committer.staging(source.protected(job)) as stage, staying_unchanged(source.files):
+    read = source.protected(job)
+    with committer.staging(read) as stage, staying_unchanged(source.files):
         stage = stage if source.folders or layout.rename else stage.with_final_names()
         try:
             with unpacked(source, layout, job.runner) as plain:
-                moved = plain.rereading(lambda read: move_blocks(read, layout, stage, job))
+                moved = plain.rereading(lambda learnt: move_blocks(learnt, layout, stage, job))
         except NeedsSpark as reason:
             if source.folders:
                 raise KeptFolders(
@@ -38,7 +39,7 @@ def run(source: Source, layout: Layout, committer: Committer, job: Job) -> Resul
             runner = job.leave_to_spark(reason, silently=source.frame is not None)
             from partitioners.files.spark_rows import move_spark_rows
 
-            moved = move_spark_rows(source, layout, stage, job, runner)
+            moved = move_spark_rows(source, read, reason, layout, stage, job, runner)
         _check_nothing_lost(moved, layout)
         if layout.rename:
             names = [layout.rename(part, index) for index, part in enumerate(moved.names)]

@@ -34,12 +34,8 @@ def formats_for(source: Source, layout: Layout, job: Job, output: Location) -> t
     option = "--tie-break " if layout.tie_break else option
     form = source.with_keys([*keys, *layout.tie_break]).checked_format(job, option, output)
     if layout.tie_break and layout.keeps_keys_together:
-        return _with_values(form), keyed or source.checked_format(job, None)
-    return (form := _with_values(form) if layout.strategy and keys else form), form
-
-
-def _with_values(form: Any) -> Any:
-    return form.with_key_values() if hasattr(form, "with_key_values") else form
+        return form.with_key_values(), keyed or source.checked_format(job, None)
+    return (form := form.with_key_values() if layout.strategy and keys else form), form
 
 
 @dataclass(frozen=True)
@@ -160,7 +156,7 @@ class Placer:
         if layout.keeps_files:
             indices = {file: index for index, file in enumerate(self._files)}
             return _ByPosition(strategy, [indices[piece.file] for piece in self._pieces])
-        if str(strategy) == "entire":
+        if strategy.method == "entire":
             return None
         return _ByPosition(strategy, range(len(self._pieces))) if strategy.by_position else _ByValues(strategy)
 

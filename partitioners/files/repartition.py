@@ -20,7 +20,7 @@ from partitioners.files.source import DESCRIBING, FileOptions, Source, describe
 from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.order.key_spec import Key
 from partitioners.order.range_map import RangeMap
-from partitioners.report.balance import Balance, DescribedKey
+from partitioners.report.balance import Balance, DescribedKey, scaled_keys
 from partitioners.strategies.base import Strategy
 from partitioners.strategies.db2 import Db2, DistributionMap
 from partitioners.strategies.keyed import Modulus
@@ -118,11 +118,10 @@ def _layout(strategy: Strategy, files: int, job: Job) -> Layout:
 
 def _balance(result: Result, strategy: Strategy) -> Balance:
     rows, sampled = result.rows or 0, result.sampled_keys or 0
-    # A key that a sample holds only a few times may be no heavier than the rest.
-    shown = [key for key in result.heaviest_keys or () if sampled == rows or round(key["share"] * sampled) >= 5]
-    heaviest = tuple(DescribedKey((key["key"],), round(key["share"] * rows)) for key in shown)
+    found = (DescribedKey((key["key"],), round(key["share"] * sampled)) for key in result.heaviest_keys or ())
+    heaviest = scaled_keys(found, rows / sampled if sampled else 1)
     sizes, keys = tuple(result.partition_rows or ()), tuple(map(str, strategy.keys))
-    return Balance(sizes, keys, heaviest, strategy=str(strategy), keys_are_sampled=bool(shown) and sampled != rows)
+    return Balance(sizes, keys, heaviest, strategy=str(strategy), keys_are_sampled=bool(heaviest) and sampled != rows)
 
 
 def _keys_to_read(strategy: Strategy, kind: str) -> tuple[Key, ...]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from partitioners.engine.runner import Runner
@@ -81,6 +82,8 @@ class Source:
         if description.format != "table":
             source = cls.listed(job, job.locate_all(names), description)
             kind = find_kind(source.roots[0], source.files, description)
+            if kind == "orc":  # before a worker starts as a copy of this process
+                import_module("partitioners.formats.columnar.orc")
             job.runner.expect(source.nbytes, may_crash=kind == "orc")
             return replace(source, kind=kind)
         name, *others = names if isinstance(names, list | tuple) else [names]

@@ -1,7 +1,5 @@
 """Moves rows with Spark SQL alone, for keys, types and file systems that the engine does not know."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from urllib.parse import unquote, urlsplit
 
@@ -18,8 +16,7 @@ from partitioners.files.layout import Layout, Moved
 from partitioners.files.result import Phases
 from partitioners.files.source import Source
 from partitioners.files.spark_reading import INPUT_ORDER, LINE, by_file, read_in_order, route_by_file, with_input_order
-from partitioners.files.sql_writing import count_rows, write_parts
-from partitioners.formats.columnar.orc_writer import CODECS
+from partitioners.files.sql_writing import Writer, count_rows
 from partitioners.order.key_spec import Key
 from partitioners.order.range_map import RangeMap
 from partitioners.order.sampling import FEWEST_SAMPLE_KEYS
@@ -33,11 +30,6 @@ from partitioners.strategies.ranges import Range, make_range_map
 from partitioners.units import MIB
 
 _PARTITION_NBYTES = 64 * MIB  # of input files, which are mostly compressed
-# As the block engine writes: timestamps with statistics, and old dates with no change of calendar.
-_WRITING = {
-    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
-    "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
-}
 
 
 def read_frame(runner: SparkRunner, source: Source) -> DataFrame:
@@ -62,31 +54,33 @@ def read_frame(runner: SparkRunner, source: Source) -> DataFrame:
     return frame
 
 
-def move_with_sql(frame: DataFrame, source: Source, layout: Layout, stage: Stage, runner: SparkRunner) -> Moved:
+def move_with_sql(
+    frame: DataFrame, source: Source, layout: Layout, stage: Stage, runner: SparkRunner, writer: Writer
+) -> Moved:
     """`frame` has `INPUT_ORDER`, unless it is the caller's own."""
     phases, keys = Phases(), source.description.keys
     count = layout.count or _partition_count(runner, source, frame, layout.file_nbytes)
-    kind, codec = layout.output_format or source.written_kind, source.description.compression
+    kind = layout.output_format or source.written_kind
     if kind != source.written_kind and (source.roots or kind != "orc"):
         raise UsageError(
             f"Only Spark SQL can sort these rows, and its writer of {kind} could change values. "
             "Leave out --output-format."
         )
-    options = {"compression": CODECS.get(codec, codec) if kind == "orc" else codec} if codec else {}
     # A frame may give other rows each time, so only those that reach the writer can be counted.
     observed = Observation() if source.frame is not None else None
 
     def write() -> Moved:
         rows = _placed(frame, source, layout, count).drop(*INPUT_ORDER)
         counted = rows.observe(observed, F.count("*").alias("rows")) if observed else rows
-        with _settings(runner, {} if source.frame is not None and layout.keeps_files else _WRITING):
-            return write_parts(counted, rows.limit(0), stage, kind, count, options)
+        return writer(counted, rows.limit(0), stage, kind, count)
 
     with phases.timing("sort" if layout.sorts else "partition"):
         moved = runner.watch("write", write)
     with phases.timing("commit"):
         seconds = runner.task_seconds(count)
-        partition_rows = runner.watch("count", lambda: count_rows(runner.spark, stage.output, moved))
+        partition_rows = moved.result.partition_rows or runner.watch(
+            "count", lambda: count_rows(runner.spark, stage.output, moved)
+        )
         read, written = observed.get["rows"] if observed else runner.watch("count", frame.count), sum(partition_rows)
     result = replace(
         moved.result,
@@ -151,17 +145,3 @@ def _partition_count(runner: SparkRunner, source: Source, frame: DataFrame, file
     if not source.roots:
         return max(1, frame.rdd.getNumPartitions())
     return task_count(source.nbytes, runner.resources.slots, _PARTITION_NBYTES)
-
-
-@contextmanager
-def _settings(runner: SparkRunner, defaults: dict[str, str]) -> Iterator[None]:
-    """Leaves alone those that the user has set."""
-    conf = runner.spark.conf
-    unset = [name for name in defaults if conf.get(name, None) is None]
-    for name in unset:
-        conf.set(name, defaults[name])
-    try:
-        yield
-    finally:
-        for name in unset:
-            conf.unset(name)

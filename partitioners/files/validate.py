@@ -83,7 +83,7 @@ def validate_files(
 
 
 def read_parts(runner: Runner, form: Any, files: Sequence[InputFile], partitioner: RangePartitioner | None) -> Reading:
-    reading = Reading(summarize(runner, form, files), _columns(form), form.row_name, form.describe_key)
+    reading = Reading(summarize(runner, form, files), form.columns(), form.row_name, form.describe_key)
     if partitioner is None:
         return reading
     return replace(reading, partitions=partitioner.num_partitions, strays=partial(_strays, form, partitioner))
@@ -92,7 +92,7 @@ def read_parts(runner: Runner, form: Any, files: Sequence[InputFile], partitione
 def read_expected(runner: Runner, form: Any, files: Sequence[InputFile]) -> Expected:
     summaries = summarize(runner, form, files, ordered=False)
     rows, checksum = sum(each.rows for each in summaries), sum(each.checksum for each in summaries)
-    return Expected("the input", rows, checksum, _columns(form))
+    return Expected("the input", rows, checksum, form.columns())
 
 
 def judge(
@@ -140,10 +140,6 @@ def with_report(validate: Callable[[], Result], report: Target | None, inputs: S
 
 def _is_table(job: Job, output: PathLike) -> bool:
     return all(file.location.name.endswith((".parquet", ".orc")) for file in list_files(job.locate(output)))
-
-
-def _columns(form: Any) -> Sequence[tuple[str, str]]:
-    return form.columns() if hasattr(form, "columns") else ()
 
 
 def _order_faults(files: Sequence[InputFile], found: Reading) -> tuple[Summary, list[str]]:

@@ -52,9 +52,6 @@ class ArrowFormat(KeyedFormat[pa.RecordBatch]):
             yield self.coded_values(batch.rows), before, batch.progress
             before = batch.progress
 
-    def with_key_values(self) -> ArrowFormat:
-        return self
-
     def keys(self, rows: pa.RecordBatch) -> Keys:
         return as_keys(self._codec.encode(self.key_values(rows)))
 

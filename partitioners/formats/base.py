@@ -61,8 +61,21 @@ class Format[Rows: Any](ABC):
     blank_key = b""  # stands for every boundary where there are no rows
     block_nbytes = 128 * 1024  # below this, a block's fixed cost shows
     write_nbytes = 1 * MIB  # the rows to gather for each write
+    skipped_title_lines = 0  # above the headers of all the files
     samples_cheaply = False  # whether `sample` reads only the runs it is asked for, so that the driver may do it
     samples_whole_pieces = False  # whether `sample` reads all of a piece's keys, so that fewer pieces will do
+
+    def with_key_values(self) -> Any:
+        """A format of the same files whose rows give their keys' values, where this one's have only the bytes."""
+        return self
+
+    def for_other_format(self) -> Any:
+        """What to read with when the output is of another format."""
+        return self
+
+    def columns(self) -> list[tuple[str, str]]:
+        """The names and logical types, in order. They are equal for an input and a faithful copy of it."""
+        return []
 
     @abstractmethod
     def pieces(self, file: InputFile, nbytes: int) -> list[Piece]:

@@ -21,7 +21,6 @@ _PAST_EVERY_KEY = b"\xff" * 256
 
 class KeyedFormat[Rows](Format[Rows]):
     guesses_types = False  # whether only reading every row proves the keys' types
-    skipped_title_lines = 0  # above the headers of all the files
 
     @property
     @abstractmethod
@@ -39,10 +38,6 @@ class KeyedFormat[Rows](Format[Rows]):
 
         `option` comes before a key in the message.
         """
-
-    def columns(self) -> list[tuple[str, str]]:
-        """The names and logical types, in order. They are equal for an input and a faithful copy of it."""
-        return []
 
     def to_range_map(self, boundaries: Sequence[bytes], partitions: int) -> RangeMap:
         from partitioners.order.range_map import RangeMap

@@ -1,7 +1,8 @@
 """How evenly rows lie over partitions. It imports no Spark, so that pictures and programs can use it anywhere."""
 
 import html
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 from partitioners.report.bars import html_bars, largest_over_mean, printable, text_bars
@@ -107,3 +108,8 @@ class Balance:
             heaviest = "; ".join(f"{key} ({about}{key.rows:,})" for key in self.heaviest_keys[:5])
             lines.append(f"Heaviest values of {', '.join(self.keys)}: {heaviest}")
         return "\n".join(map(printable, [*lines, *(f"Warning: {warning}" for warning in self.warnings)]))
+
+
+def scaled_keys(found: Iterable[HeavyKey], scale: float) -> tuple[HeavyKey, ...]:
+    """A key that a sample holds only a few times may be no heavier than the rest."""
+    return tuple(replace(key, rows=round(key.rows * scale)) for key in found if key.rows >= 5 or scale == 1)

@@ -88,7 +88,7 @@ def _settings(context: SparkContext) -> dict[str, str]:
     conf = internals.hadoop_configuration(context)
     # hdfs-site.xml is read only once this class is loaded.
     internals.java_class("org.apache.hadoop.hdfs.HdfsConfiguration").init()
-    settings = dict(conf.getValByRegex(f"^(?:{SETTINGS})$"))
+    settings = internals.strings_of(conf.getValByRegex(f"^(?:{SETTINGS})$"))
     for key in ("dfs.replication", "dfs.blocksize"):
         # The NameNode knows the cluster's value, and the jar's default is only a guess at it.
         if key in settings and list(conf.getPropertySources(key) or [""])[-1].endswith("hdfs-default.xml"):

@@ -51,7 +51,7 @@ class SparkRunner(Runner):
             raise UsageError("File jobs run tasks of their own, which Spark Connect does not. Use a classic session.")
         java_release.check_java()
         self.worker_nbytes, self.progress = worker_nbytes, progress
-        self.conf = dict(self.context.getConf().getAll())
+        self.conf = internals.context_settings(self.context)
         self.is_local = is_local(self.context.master or "")
         self.context.environment = worker_environment(self.conf) | self.context.environment
         self._last_group = ""
@@ -63,7 +63,7 @@ class SparkRunner(Runner):
 
     @property
     def site(self) -> Site:
-        settings = self._session.conf.getAll if self._session else self.conf
+        settings = internals.session_settings(self._session) if self._session else self.conf
         of_sql = {name: value for name, value in settings.items() if name.startswith("spark.sql.")}
         return Site(of_sql, runs_in_utc(), self.resources.worker_nbytes)
 

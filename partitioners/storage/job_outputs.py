@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from partitioners.storage import local
 from partitioners.storage.base import Entry, Location
-from partitioners.storage.names import SIDE_FILE, SUCCESS
+from partitioners.storage.names import MANIFEST, SIDE_FILE, SUCCESS
 from partitioners.storage.whole_reads import read_range
 from partitioners.units import MIB
 
@@ -20,6 +20,7 @@ _DATA_SUFFIX = re.compile(
     r"(\.(parquet|orc|avro|[ctp]sv|jsonl?|txt|text|log|dat|xml|libsvm"
     r"|gz|bz2|xz|zstd?|lz4\w*|lzo|snappy|deflate|zlib|br\w*))*"
 )
+_BUCKET = re.compile(r"^part-.*_\d{5}\.c\d{3,}\.")
 _WORK_FOLDER = re.compile(r"_temporary|_logs|\.spark-staging-.+|\.tera-.+")
 _RESULT_OR_REPORT = re.compile(rb'\{"job": "|<!doctype html>.{0,400}<title>tera ', re.DOTALL)
 _PARTITION_FILE = b"SEQ\x06\x19org.apache.hadoop.io.Text!org.apache.hadoop.io.NullWritable"
@@ -50,6 +51,11 @@ def foreign_entries(folder: Location, children: Sequence[Entry]) -> list[Entry]:
 
 def is_by_spark(children: Sequence[Entry]) -> bool:
     return any((part := _PART.fullmatch(child.name)) and part["spark"] for child in children)
+
+
+def is_bucketed_by_spark(children: Sequence[Entry]) -> bool:
+    """Only a table's files have a bucket in their names. Our own buckets come with a manifest."""
+    return any(_BUCKET.search(child.name) for child in children) and all(c.name != MANIFEST for c in children)
 
 
 def is_own_file(file: Location, entry: Entry) -> bool:

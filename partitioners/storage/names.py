@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 SUCCESS = "_SUCCESS"
+MANIFEST = "_manifest.json"
 UNFINISHED = "_unfinished-commit"  # in an output on S3, while its files are swapped one by one
 # What our jobs, Hadoop's and Spark's leave beside the parts of an output.
 SIDE_FILE = re.compile(

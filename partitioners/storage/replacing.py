@@ -110,7 +110,9 @@ def _check_folder(output: Location, children: Sequence[Entry]) -> None:
         )
     if children and not is_finished and is_partition(output.name):
         raise _table_refusal(f"{output} is a partition of a table, and not the whole output of a job")
-    is_in_warehouse = output.parent.name == "spark-warehouse" or output.parent.name.endswith(".db")
+    if job_outputs.is_bucketed_by_spark(children):
+        raise _table_refusal(f"{output} is a bucketed table")
+    is_in_warehouse = output.parent.name.endswith(("warehouse", ".db"))
     if is_in_warehouse and (job_outputs.is_by_spark(children) or any(is_partition(c.name) for c in children)):
         raise _table_refusal(f"{output} is a table in the warehouse {output.parent}")
 

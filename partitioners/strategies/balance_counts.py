@@ -4,7 +4,6 @@ import heapq
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import accumulate, pairwise
 from operator import itemgetter
 from typing import Any
@@ -16,7 +15,7 @@ from pyspark.sql import functions as F
 from partitioners.errors import UsageError
 from partitioners.order.key_spec import Key, KeyLike, to_keys
 from partitioners.order.sampling import DEFAULT_SEED, FEWEST_SAMPLE_KEYS
-from partitioners.report.balance import Balance, HeavyKey
+from partitioners.report.balance import Balance, HeavyKey, scaled_keys
 from partitioners.strategies.base import Strategy, check_data, checked_seed
 from partitioners.strategies.frames.columns import resolve
 from partitioners.strategies.frames.positions import partition_count
@@ -124,11 +123,6 @@ def sampled_heaviest_keys(frame: DataFrame, keys: Sequence[Key], total: int) -> 
         return heaviest_keys(frame, keys) if keys else (), False
     found = heaviest_keys(frame_sample(frame, FEWEST_SAMPLE_KEYS, total, DEFAULT_SEED), keys)
     return scaled_keys(found, total / FEWEST_SAMPLE_KEYS), True
-
-
-def scaled_keys(found: Iterable[HeavyKey], scale: float) -> tuple[HeavyKey, ...]:
-    """A key that a sample holds only a few times may be no heavier than the rest."""
-    return tuple(replace(key, rows=round(key.rows * scale)) for key in found if key.rows >= 5 or scale == 1)
 
 
 def _partition_rows(data: DataFrame | RDD[Any]) -> list[int]:

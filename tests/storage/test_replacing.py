@@ -84,6 +84,8 @@ def test_never_writes_over_or_into_a_table(tmp_path, kind, output):
         (["t/_SUCCESS", f"t/day=1/{SPARK_PART}"], "t/sorted", "among the partitions"),
         (["t/day=1/_SUCCESS", "t/day=1/part-r-00000"], "t", "no one job wrote"),
         (["sales.db/t/_SUCCESS", f"sales.db/t/{SPARK_PART}"], "sales.db/t", "warehouse"),
+        (["hive/warehouse/t/_SUCCESS", f"hive/warehouse/t/{SPARK_PART}"], "hive/warehouse/t", "warehouse"),
+        (["t/_SUCCESS", f"t/{SPARK_PART.replace('-c000', '_00003.c000')}"], "t", "bucketed table"),
         *((["t/_SUCCESS", f"t/{ACID_FILE}"], output, "transactional") for output in ("t", "t/day=1", "t/day=1/new")),
     ],
 )

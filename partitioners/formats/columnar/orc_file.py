@@ -16,7 +16,15 @@ from partitioners.formats.columnar import orc_schema
 from partitioners.formats.columnar import orc_tail as tails
 from partitioners.formats.columnar.orc_tail import Tail, WithTail
 from partitioners.formats.columnar.protobuf import first, read_message
-from partitioners.formats.columnar.steps import SKEW, bands_within, cut, in_bands, return_freed_memory, step_nbytes
+from partitioners.formats.columnar.steps import (
+    SKEW,
+    bands_within,
+    cut,
+    in_bands,
+    return_freed_memory,
+    step_nbytes,
+    too_large,
+)
 from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.formats.table_schema import leaf_count, reporting_damage
 from partitioners.storage.listing import InputFile
@@ -24,7 +32,7 @@ from partitioners.storage.listing import InputFile
 _MOST_STEP_ROWS = 4096  # as many as Spark itself reads at once
 _READER_NBYTES = 48 * 1024  # what Arrow holds for a column beside its blocks
 _BLOCKS_PER_COLUMN = 6  # of three streams, as stored and as decompressed
-_BLOOM_FILTERS = (7, 8)  # kinds of streams
+_DICTIONARY, _BLOOM_FILTERS = 3, (7, 8)  # kinds of streams
 _LENGTH_SUMS = {4: 3, 8: 1}  # the fields of the statistics of strings and of binaries, and those of their total lengths
 
 
@@ -115,6 +123,8 @@ class OrcFile:
 
         def read_stripe(stripe: int) -> Iterator[pa.RecordBatch]:
             rows = self.stripe_rows[stripe]
+            if self.nbytes > worker_nbytes:
+                self._check_dictionaries(stripe, worker_nbytes)
             blocks = min(_BLOCKS_PER_COLUMN * self.tail.block_nbytes, 3 * mean * rows // max(1, len(self.types)))
             held = [count * (_READER_NBYTES + blocks) for count in counts]
             if sum(held) > allowed:
@@ -132,6 +142,20 @@ class OrcFile:
 
         steps = chain.from_iterable(map(read_stripe, stripes))
         return chain.from_iterable(map(partial(cut, nbytes, worker_nbytes, self.file), steps))
+
+    def _check_dictionaries(self, stripe: int, worker_nbytes: int) -> None:
+        """Arrow loads a stripe's dictionaries whole."""
+        if self.tail.codec == "lzo":
+            return
+        entry = self.tail.stripes[stripe]
+        at, nbytes = first(entry, tails.OFFSET), 0
+        for stream in map(read_message, self.tail.stripe_footer(self.source, entry).get(tails.STREAMS, ())):
+            stored = first(stream, tails.STREAM_NBYTES)
+            if first(stream, tails.STREAM_KIND) == _DICTIONARY:
+                nbytes += self.tail.least_nbytes(self.source, at, stored)
+            at += stored
+        if nbytes > worker_nbytes:
+            raise too_large(f"Stripe {stripe} of {self.file} has dictionaries", nbytes, nbytes)
 
     @cached_property
     def _described(self) -> tuple[pa.Schema, list[str]]:

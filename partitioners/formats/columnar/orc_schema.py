@@ -8,7 +8,7 @@ from pyarrow import types
 
 from partitioners.formats.columnar.protobuf import Message, first, message_bytes, read_message, unpacked
 from partitioners.formats.columnar.varints import varint
-from partitioners.formats.columnar.widening import FORM, LABEL, TREE
+from partitioners.formats.columnar.widening import FORM, LABEL, SIGNED_FOR, TREE
 from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.formats.table_schema import inner_fields, with_inner_fields
 from partitioners.order.instants import INT96
@@ -25,8 +25,7 @@ _SHORT_STRINGS = {16: "varchar", 17: "char"}
 _SHAPES = {19: "geometry", 20: "geography"}
 # Spark reads them at the first scale. We read them at the second, to see any digit that this would lose.
 _OLD_DECIMAL, _OLD_SCALE_READ = pa.decimal128(38, 10), 18
-_WIDER = {pa.uint8(): pa.int16(), pa.uint16(): pa.int32(), pa.uint32(): pa.int64(), pa.uint64(): pa.decimal128(20)}
-_WIDER |= {pa.float16(): pa.float32(), pa.null(): pa.string()}
+_WIDER = SIGNED_FOR | {pa.float16(): pa.float32(), pa.null(): pa.string()}
 
 
 def readable(stored: Sequence[bytes]) -> list[bytes]:

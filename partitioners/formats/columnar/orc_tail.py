@@ -60,6 +60,13 @@ class Tail:
         blocks = (data[start : start + self.block_nbytes] for start in range(0, len(data), self.block_nbytes))
         return b"".join((2 * len(block) + 1).to_bytes(3, "little") + block for block in blocks)
 
+    def least_nbytes(self, source: pa.NativeFile, start: int, stored: int) -> int:
+        """Of a stream once decompressed. All its blocks but the last are full."""
+        at, blocks = start, 0
+        while self.codec != "none" and at < start + stored:
+            at, blocks = at + 3 + int.from_bytes(source.read_at(3, at), "little") // 2, blocks + 1
+        return max(stored, (blocks - 1) * self.block_nbytes)
+
     def stripe_footer(self, source: pa.NativeFile, stripe: Message) -> Message:
         start = sum(first(stripe, number) for number in (OFFSET, INDEX_NBYTES, DATA_NBYTES))
         data = source.read_at(min(first(stripe, STRIPE_FOOTER_NBYTES), source.size()), start)

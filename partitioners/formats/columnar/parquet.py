@@ -15,7 +15,7 @@ from partitioners.formats.columnar.conforming import conform_rows
 from partitioners.formats.columnar.parquet_footer import ARROW_SCHEMA, SMALL_FILE_NBYTES, read_footer
 from partitioners.formats.columnar.parquet_heritage import calendar_of, has_int96, inherit
 from partitioners.formats.columnar.parquet_reader import open_rows
-from partitioners.formats.columnar.parquet_survey import Layout, Surveyed, layout_of, survey_footers
+from partitioners.formats.columnar.parquet_survey import Layout, Surveyed, footer_indices, layout_of, survey_footers
 from partitioners.formats.columnar.parquet_writer import ParquetOutput
 from partitioners.formats.columnar.spark_entry import SPARK_SCHEMA, has_collation
 from partitioners.formats.columnar.table import PROBED_ROWS, WHOLE_FILE, Selection, TableFormat
@@ -45,25 +45,14 @@ class ParquetFormat(TableFormat):
         self._binary_as_string, self._doubted = site.is_on("spark.sql.parquet.binaryAsString"), set[str]()
         found, stored = self._survey(files, site)
         variants = list({id(each.variant): each.variant for each in found}.values())
-        described = list(
-            {value for variant in variants for name, value in variant.entries if name == pandas_entry.PANDAS}
-        )
-        indices = pandas_entry.index_columns([(e.file, e.rows, e.labels) for e in found], described, stored.names)
+        indices = footer_indices(found, stored.names)
         stored = _with_indices(stored, indices)
         self._labels = {stored.names.index(index.field_name): index.labels for index in indices}
         model = max(found, key=lambda each: each.file.size).file
         main = max(variants, key=lambda variant: variant.nbytes)
         self._calendar = calendar_of(dict(main.entries), site)
         self._selections: dict[tuple[Any, ...], Selection] = {}
-        try:
-            super().__init__(files, keys, model, stored, site)
-        except NeedsSpark as reason:
-            if not indices:
-                raise
-            raise DataError(
-                f"{model} keeps pandas' index only in its footer, and Spark, which must sort it as {reason}, would "
-                "lose that. Write it with to_parquet(index=True)."
-            ) from None
+        super().__init__(files, keys, model, stored, site)
         self._note_widening([layout.schema for layout in dict.fromkeys(variant.layout for variant in variants)])
         heritage, notes = inherit(self._described, found, main, indices, compression, site)
         self._notes += notes

@@ -24,7 +24,7 @@ from partitioners.formats.columnar.thrift import (
     value_of,
 )
 from partitioners.formats.columnar.widening import FORM, LABEL, TREE
-from partitioners.formats.table_schema import inner_fields, with_inner_fields
+from partitioners.formats.table_schema import inner_fields, leaf_fields, with_inner_fields
 from partitioners.order.instants import INT96
 
 MAGIC = b"PAR1"
@@ -228,3 +228,10 @@ def _unannotated(element: Struct) -> Struct:
 
 def _without(element: Struct, *numbers: int) -> Struct:
     return {number: field for number, field in element.items() if number not in numbers}
+
+
+def has_legacy_decimals(table: pa.Schema) -> bool:
+    """Whether one that would fit an integer is stored in bytes, as Hive needs it."""
+    stored = zip(leaf_fields(table), leaves_of(elements_of(table, {}, False)), strict=True)
+    short = (own for leaf, (_, own) in stored if types.is_decimal(leaf.type) and leaf.type.precision <= 18)
+    return any(value_of(own, PHYSICAL) == _FIXED_BYTES for own in short)

@@ -107,6 +107,13 @@ def survey_footers(files: Sequence[InputFile], binary_as_string: bool, doubted: 
     return found
 
 
+def footer_indices(found: Sequence[Surveyed], names: Sequence[str]) -> list[pandas_entry.IndexColumn]:
+    """The columns that pandas keeps only in the footers."""
+    variants = {id(each.variant): each.variant for each in found}.values()
+    described = {value for variant in variants for name, value in variant.entries if name == pandas_entry.PANDAS}
+    return pandas_entry.index_columns([(each.file, each.rows, each.labels) for each in found], list(described), names)
+
+
 def _check_shape(metadata: pq.FileMetaData, groups: Sequence[pq.RowGroupMetaData], head: Head) -> None:
     if any(group.num_columns != metadata.num_columns or group.num_rows < 0 for group in groups):
         raise ValueError("a row group does not fit the schema")

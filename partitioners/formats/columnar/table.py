@@ -149,15 +149,6 @@ class TableFormat(ArrowFormat):
                 break
         return self.concatenate(parts).slice(0, most)
 
-    @property
-    def file_share(self) -> float:
-        """About how many bytes of output each byte of a piece becomes. It writes the first rows to find out."""
-        rows = self.first_rows(1 << 20)
-        if not len(rows):
-            return 1.0
-        rows = self.take(rows, self.order(rows)) if self.key_paths else rows
-        return self._output.trial_nbytes(rows) / max(1, len(rows) * self._row_nbytes)
-
     def for_other_format(self) -> Self:
         """A copy to read with when the output is of another format, where no footer says how to read old dates."""
         other = copy.copy(self)

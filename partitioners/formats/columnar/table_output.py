@@ -9,7 +9,6 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from partitioners.formats.arrow_rows import content_nbytes
 from partitioners.formats.base import closing_writer
 from partitioners.formats.table_schema import listed
 from partitioners.order.key_spec import Key
@@ -23,7 +22,7 @@ class TableOutput(ABC):
 
     suffix: str
     write_nbytes: int  # the rows to gather for each write
-    file_share = 1.0  # about how many bytes of a file each byte of rows becomes, once measured
+    notes: Sequence[str] = ()  # on what the files do not take over from their inputs
 
     @abstractmethod
     def writer(self, stream: BinaryIO) -> AbstractContextManager[Callable[[pa.RecordBatch], object]]:
@@ -31,19 +30,6 @@ class TableOutput(ABC):
 
     def skip_by(self, paths: Sequence[tuple[int, ...]]) -> None:  # noqa: B027
         """Has files say all they can of these columns. Rows with NaN in one of them must come in few stretches."""
-
-    def trial_nbytes(self, rows: pa.RecordBatch) -> int:
-        """What the rows add to a file."""
-        sizes = []
-        for some in (rows.slice(0, 1), rows):
-            with self.writer(stream := io.BytesIO()) as write:
-                write(some)
-            sizes.append(stream.tell())
-        return max(1, sizes[1] - sizes[0])
-
-    def measure(self, rows: pa.RecordBatch) -> None:
-        if len(rows) > 1:
-            self.file_share = self.trial_nbytes(rows) / max(1, content_nbytes(rows.slice(1)))
 
 
 def shared_entries(

@@ -15,6 +15,8 @@ FORM, TREE = b"partitioners:form", b"partitioners:tree"
 # What its values mean beyond their Arrow type, such as `UUID`.
 LABEL = b"partitioners:label"
 
+# What Spark and ORC, which have no unsigned numbers, hold them in.
+SIGNED_FOR = {pa.uint8(): pa.int16(), pa.uint16(): pa.int32(), pa.uint32(): pa.int64(), pa.uint64(): pa.decimal128(20)}
 _FLOATS = {16: pa.float16(), 32: pa.float32(), 64: pa.float64()}
 _SIGNED = {8: pa.int8(), 16: pa.int16(), 32: pa.int32(), 64: pa.int64()}
 

@@ -1,5 +1,6 @@
 """Writes the rows of one format as files of another, and refuses what would lose a value."""
 
+import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -101,7 +102,8 @@ def _refusing(kind: str, rows: pa.RecordBatch) -> Iterator[None]:
         which = "A column"
         for index, name in enumerate(rows.schema.names):
             try:
-                plan_output(kind, rows.select([index]), [], None, Site()).trial_nbytes(rows.select([index]))
+                with plan_output(kind, rows.select([index]), [], None, Site()).writer(io.BytesIO()) as write:
+                    write(rows.select([index]))
             except NeedsSpark:
                 which = f"The column {name}"
                 break

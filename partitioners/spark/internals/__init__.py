@@ -119,6 +119,20 @@ def arrow_schema(schema: Any) -> Any:
     return to_arrow_schema(schema, **zone)
 
 
-def estimated_nbytes(frame: Any) -> int:
-    """What Spark's optimiser expects the frame's rows to take, which is huge where it cannot tell."""
-    return int(str(frame._jdf.queryExecution().optimizedPlan().stats().sizeInBytes()))
+def strings_of(java_map: Any) -> dict[str, str]:
+    """Py4J would make several round trips for each entry."""
+    join = java_class("java.lang.String").join
+    names, values = (join("\0", part).split("\0") for part in (java_map.keySet(), java_map.values()))
+    return (
+        {} if names == [""] else dict(zip(names, values, strict=True)) if len(names) == len(values) else dict(java_map)
+    )
+
+
+def context_settings(context: Any) -> dict[str, str]:
+    pairs = java_class("scala.Predef").wrapRefArray(context._jsc.sc().conf().getAll())
+    found = getattr(java_class("scala.collection.immutable.Map"), "from")(pairs)
+    return strings_of(java_class("scala.jdk.javaapi.CollectionConverters").asJava(found))
+
+
+def session_settings(spark: Any) -> dict[str, str]:
+    return strings_of(spark.conf._jconf.getAllAsJava())

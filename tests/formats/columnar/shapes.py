@@ -53,5 +53,14 @@ def one_page(path, nbytes=250_000_000, rows=1000, dictionary=True):
     pq.write_table(pa.table({"k": np.arange(rows)[::-1], "v": values}), path, use_dictionary=dictionary, **limits)
 
 
+def large_dictionary(path, nbytes=300_000_000, rows=3000):
+    with orc.ORCWriter(path, dictionary_key_size_threshold=1.0, compression="zstd", stripe_size=1 << 31) as file:
+        file.write(pa.table({"k": range(rows), "v": [str(row).ljust(nbytes // rows) for row in range(rows)]}))
+
+
+def blank_lines(path, lines=30_000_000):
+    path.write_bytes(b"k\n" + b"\n" * lines + b"a\n")
+
+
 def tiny_rows(path, rows=30_000_000):
     pq.write_table(pa.table({"k": pa.nulls(rows, pa.string())}), path)

@@ -1,5 +1,6 @@
 """Under a budget of 256 MB, no process of a job takes more than twice that above an idle one."""
 
+import shutil
 import subprocess
 import sys
 from functools import partial
@@ -51,12 +52,22 @@ def slow(*values):
         slow("wide.parquet", shapes.wide_parquet, "20000 rows"),
         slow("large.parquet", partial(shapes.one_page, nbytes=70_000_000), "1000 rows"),
         slow("nulls.parquet", shapes.tiny_rows, "30000000 rows"),
+        slow("words.orc", shapes.large_dictionary, "words.orc has dictionaries of 28"),
+        slow("blank.csv", shapes.blank_lines, "1 rows"),
+        slow("tenfold-wide.orc", partial(shapes.wide_orc, columns=20_000), "100 rows"),
+        slow("tenfold-long.orc", partial(shapes.wide_orc, rows=1000), "1000 rows"),
+        slow("tenfold-late.parquet", partial(shapes.late_long_values, empty=1_300_000, long=100_000), "1400000 rows"),
+        slow("tenfold-wide.parquet", partial(shapes.wide_parquet, columns=20_000, rows=2000), "2000 rows"),
+        slow("tenfold-long.parquet", partial(shapes.wide_parquet, rows=200_000), "200000 rows"),
+        slow("tenfold-blank.csv", partial(shapes.blank_lines, lines=300_000_000), "1 rows"),
+        slow("tenfold-nulls.parquet", partial(shapes.tiny_rows, rows=200_000_000), "200000000 rows"),
     ],
-    ids=lambda value: value if isinstance(value, str) and value.endswith(("orc", "parquet")) else "",
+    ids=lambda value: value if isinstance(value, str) and value.endswith(("orc", "parquet", "csv")) else "",
 )
 def test_a_shape_is_sorted_or_refused_within_the_budget(tmp_path, name, make, outcome):
     make(tmp_path / name)
     command = [sys.executable, "-c", JOB, tmp_path / name, tmp_path / "out", str(BUDGET_NBYTES)]
     said, nbytes = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    shutil.rmtree(tmp_path)
     assert outcome in said
     assert int(nbytes) < 2 * BUDGET_NBYTES

@@ -85,12 +85,6 @@ def test_an_index_can_be_the_key_of_a_file_of_many_row_groups(jobs, folder):
     pd.testing.assert_frame_equal(pd.read_parquet(sort(jobs, folder, "id:desc", partitions=2)), frame[::-1])
 
 
-def test_an_index_is_never_left_to_spark(jobs, folder):
-    pd.DataFrame({"k": [[1], [0]]}, pd.RangeIndex(7, 9, name="id")).to_parquet(folder / "0.parquet")
-    with pytest.raises(DataError, match=r"0\.parquet keeps pandas' index only in its footer"):
-        sort(jobs, folder, "k")
-
-
 def test_categories_of_all_files_fit_the_output(jobs, folder):
     for n in range(3):
         names = pd.Categorical([f"{n}-{i}" for i in range(100)])
