@@ -16,12 +16,38 @@ def lineitem(folder: Path, scale: float, kind: str) -> None:
     subprocess.run([*command, f"--output-dir={folder}"], check=True)
 
 
-def sales(folder: Path, rows: int) -> None:
+def sales(folder: Path, rows: int, files: int = FILES, kind: str = "parquet", city: str = "hash(i * 5) % 3600") -> None:
     """An id, one of 3,600 cities or null, a double, a date, a small integer and a note of 30 bytes."""
-    columns = """
-        i AS id, if(hash(i, 1) % 50 = 0, NULL, 'city-' || hash(i * 5) % 3600) AS city,
+    columns = f"""
+        i AS id, if(hash(i, 1) % 50 = 0, NULL, 'city-' || {city}) AS city,
         (hash(i * 5 + 1) % 10000000) / 100 AS amount, date '2020-01-01' + (hash(i * 5 + 2) % 2000)::int AS day,
         (hash(i * 5 + 3) % 100)::int AS quantity, 'note for item ' || lpad(hex(hash(i * 5 + 4)), 16, '0') AS note"""
+    _write(folder, rows, columns, kind, f"FORMAT {kind}", files)
+
+
+def sales_as_orc(folder: Path, rows: int) -> None:
+    sales(folder, rows)
+    for file in list(folder.iterdir()):
+        orc.write_table(parquet.read_table(file), file.with_suffix(".orc"), compression="snappy")
+        file.unlink()
+
+
+def events(folder: Path, rows: int, delay: int) -> None:
+    """In the order of `seen`, but for a delay of up to so many rows."""
+    columns = f"""
+        timestamp '2026-01-01' + to_milliseconds(i + (hash(i) % {delay + 1})::bigint) AS seen, hash(i, 1) AS visitor,
+        (hash(i, 2) % 10000000) / 100 AS amount, 'page ' || hex(hash(i, 3)) AS page"""
+    _write(folder, rows, columns, "parquet", "FORMAT parquet")
+
+
+def nested(folder: Path, rows: int) -> None:
+    """A struct, a list of up to five structs, and a map."""
+    columns = """
+        (hash(i) % 1000000000)::bigint AS customer,
+        {'town': 'town-' || hash(i, 1) % 900, 'street': 'street ' || hex(hash(i, 2))} AS address,
+        [{'item': (hash(i, n) % 100000)::int, 'price': (hash(n, i) % 10000) / 100} for n in range((hash(i, 3) % 6)::int)]
+            AS lines,
+        map(['channel', 'campaign'], ['c' || hash(i, 4) % 5, 'x' || hash(i, 5) % 300]) AS tags"""
     _write(folder, rows, columns, "parquet", "FORMAT parquet")
 
 
@@ -53,18 +79,6 @@ def wide(folder: Path, rows: int) -> None:
     _write(folder, rows, columns, "parquet", "FORMAT parquet")
 
 
-def logs(folder: Path, rows: int) -> None:
-    """A web server's log, in the order of time. The tenth field is the response's size."""
-    line = """
-        format('10.{}.{}.{} - - [{} +0000] |GET /shop/{}/{:x}?page={} HTTP/1.1| {} {} |Mozilla/5.0 ({})|',
-            hash(i * 8) % 256, hash(i * 8 + 1) % 256, hash(i * 8 + 2) % 256,
-            strftime(timestamp '2026-01-01' + to_seconds(i // 50), '%d/%b/%Y:%H:%M:%S'),
-            ['garden', 'kitchen', 'office'][1 + (hash(i * 8 + 3) % 3)::int], hash(i * 8 + 4) % 100000000,
-            hash(i * 8 + 5) % 20, [200, 200, 304, 404][1 + (hash(i * 8 + 6) % 4)::int], hash(i * 8 + 7) % 500000,
-            ['X11; Linux x86_64', 'Windows NT 10.0; Win64; x64', 'iPhone'][1 + (hash(i) % 3)::int])"""
-    _write(folder, rows, f"replace({line}, '|', '\"')", "log", "FORMAT csv, HEADER false, QUOTE '', DELIMITER '\t'")
-
-
 def orders(rows: int) -> pa.Table:
     columns = """
         i AS id, 'city-' || hash(i) % 5000 AS city, date '2020-01-01' + (hash(i, 1) % 2000)::int AS day,
@@ -84,8 +98,8 @@ def write_orders(table: pa.Table, folder: Path, kind: str, files: int) -> Path:
     return folder
 
 
-def _write(folder: Path, rows: int, columns: str, extension: str, options: str) -> None:
+def _write(folder: Path, rows: int, columns: str, extension: str, options: str, files: int = FILES) -> None:
     folder.mkdir(parents=True)
-    for part in range(FILES):
-        numbers = f"range({rows * part // FILES}, {rows * (part + 1) // FILES}) AS numbers(i)"
+    for part in range(files):
+        numbers = f"range({rows * part // files}, {rows * (part + 1) // files}) AS numbers(i)"
         duckdb.execute(f"COPY (SELECT {columns} FROM {numbers}) TO ? ({options})", [f"{folder}/{part}.{extension}"])

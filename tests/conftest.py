@@ -20,6 +20,8 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
+    # After a failed fetch, local Spark never registers its block manager again, and so loses every large result.
+    items.sort(key=lambda item: item.get_closest_marker("loses_shuffle_files") is not None)
     if not config.getoption("--slow"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
         items[:] = [item for item in items if not item.get_closest_marker("slow")]

@@ -94,6 +94,17 @@
       </dependencies>
     </profile>
     <profile>
+      <!-- The peer of the table benchmarks, which has no jar past Spark 4.1 either. -->
+      <id>comet-4.1</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.datafusion</groupId><artifactId>comet-spark-spark4.1_2.13</artifactId>
+          <version>1.2.0</version>
+          <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
       <!-- Delta and Iceberg reach their logs on S3 through Hadoop's client. This one is for Spark 4.1's Hadoop. -->
       <id>s3a-4.1</id>
       <dependencies>

@@ -12,6 +12,8 @@ import partitioners as P
 
 ROWS, PARTITIONS = 2000, 6
 
+pytestmark = pytest.mark.loses_shuffle_files
+
 
 def collect_losing_files(rdd, flag):
     """The first task deletes every shuffle file once it has its rows. The tasks after it cannot fetch theirs."""

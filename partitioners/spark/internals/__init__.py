@@ -129,7 +129,7 @@ def strings_of(java_map: Any) -> dict[str, str]:
 
 
 def context_settings(context: Any) -> dict[str, str]:
-    pairs = java_class("scala.Predef").wrapRefArray(context._jsc.sc().conf().getAll())
+    pairs = java_class("scala.Predef").genericWrapArray(context._jsc.sc().conf().getAll())
     found = getattr(java_class("scala.collection.immutable.Map"), "from")(pairs)
     return strings_of(java_class("scala.jdk.javaapi.CollectionConverters").asJava(found))
 
