@@ -45,8 +45,8 @@ def nested(folder: Path, rows: int) -> None:
     columns = """
         (hash(i) % 1000000000)::bigint AS customer,
         {'town': 'town-' || hash(i, 1) % 900, 'street': 'street ' || hex(hash(i, 2))} AS address,
-        [{'item': (hash(i, n) % 100000)::int, 'price': (hash(n, i) % 10000) / 100} for n in range((hash(i, 3) % 6)::int)]
-            AS lines,
+        [{'item': (hash(i, n) % 100000)::int, 'price': (hash(n, i) % 10000) / 100}
+            for n in range((hash(i, 3) % 6)::int)] AS lines,
         map(['channel', 'campaign'], ['c' || hash(i, 4) % 5, 'x' || hash(i, 5) % 300]) AS tags"""
     _write(folder, rows, columns, "parquet", "FORMAT parquet")
 
