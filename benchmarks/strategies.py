@@ -1,9 +1,11 @@
 """Times each strategy beside Spark's nearest built-in, in one Spark application.
 
-python benchmarks/strategies.py FOLDER frames|rdds [--rows N] [--partitions N]... [--only TEXT]... [--repeats N]
+python benchmarks/strategies.py FOLDER frames|rdds [--rows N] [--partitions N]... [--only PATTERN]... [--repeats N]
 """
 
 import argparse
+import math
+import re
 import time
 from collections.abc import Callable, Iterator
 from itertools import chain
@@ -50,14 +52,18 @@ def frame_cases(frame: DataFrame, count: int) -> Iterator[Case]:
     db2 = P.Db2(P.DistributionMap([index % min(count, 1000) for index in range(32768)]), index="map_index")
     if db2.partitions == count:
         yield "Db2", db2, *by_hash("number")
-    if frame.count() * count <= 10**7:
-        copies = frame.sparkSession.range(count).toDF("copy")
-        yield (
-            "entire",
-            P.Entire(count),
-            "crossJoin, repartition",
-            lambda data: data.crossJoin(F.broadcast(copies)).repartition(count, "copy").drop("copy"),
-        )
+    copies, is_large = frame.sparkSession.range(count).toDF("copy"), frame.count() * count > 10**7
+
+    def few(data: DataFrame) -> DataFrame:
+        """Of a large table, so many rows that their copies are as many as it has."""
+        return data.where(f"id % {count} = 0") if is_large else data
+
+    yield (
+        "entire",
+        lambda data: P.Entire(count)(few(data)),
+        "crossJoin, repartition",
+        lambda data: few(data).crossJoin(F.broadcast(copies)).repartition(count, "copy").drop("copy"),
+    )
     for key in ("number", "string"):
         by_range = f"repartitionByRange(n, {key})", lambda data, key=key: data.repartitionByRange(count, key)
         yield f"hash, {key}", P.Hash(count, key), *by_hash(key)
@@ -117,6 +123,12 @@ def frame_stage_cases(frame: DataFrame, count: int) -> Iterator[Case]:
     )
     yield "surrogate key", P.surrogate_key, "monotonically_increasing_id", numbered
     yield (
+        "row numbers after orderBy",
+        lambda data: P.row_number(data.orderBy("number")),
+        "a window's row_number",
+        lambda data: numbered(data).withColumn("row", F.row_number().over(Window.orderBy("number", "position"))),
+    )
+    yield (
         "lookup",
         lambda data: P.lookup(data, names, "map_index").rows,
         "a broadcast join",
@@ -174,24 +186,25 @@ def time_rdd(rdd: Any, step: Step) -> tuple[float, object]:
 
 
 def compare(data: Any, cases: list[Case], timer: Any, repeats: int) -> Iterator[tuple[object, ...]]:
-    """Ours and the built-in take turns, so that a slow spell of the machine meets both. The best run counts."""
-    timings: dict[str, list[tuple[float, object]]] = {}
-    for name, step, peer_name, peer in cases:
+    """A built-in and its steps take turns, so that a slow spell of the machine meets all. The best run counts."""
+    for peer_name, peer in {case[2]: case[3] for case in cases}.items():
+        steps = {name: step for name, step, other, _ in cases if other == peer_name}
+        turns = [*steps.items(), (peer_name, peer)]
+        best, checks = dict.fromkeys(dict(turns), math.inf), {}
         for _ in range(repeats):
-            timings.setdefault(name, []).append(timer(data, step))
-            # A single run of a large input is shared by the cases that have the same built-in.
-            if repeats > 1 or peer_name not in timings:
-                timings.setdefault(peer_name, []).append(timer(data, peer))
-        runs = [timings[each][-repeats:] for each in (name, peer_name)]
-        if len(checks := {str(check) for each in runs for _, check in each}) > 1:
-            raise RuntimeError(f"{name} and {peer_name} gave {checks}")
-        own, other = (min(seconds for seconds, _ in each) for each in runs)
-        yield name, f"{own:.3f}", peer_name, f"{other:.3f}", other / own
+            turns.reverse()  # going first has a cost
+            for name, step in turns:
+                seconds, checks[name] = timer(data, step)
+                best[name] = min(best[name], seconds)
+        if len(set(map(str, checks.values()))) > 1:
+            raise RuntimeError(f"The results differ: {checks}")
+        for name in steps:
+            yield name, f"{best[name]:.3f}", peer_name, f"{best[peer_name]:.3f}", best[peer_name] / best[name]
 
 
 def measure(spark: SparkSession, args: argparse.Namespace, rows: int, count: int, repeats: int) -> Iterator[Any]:
     def wanted(cases: Iterator[Case]) -> list[Case]:
-        return [case for case in cases if any(text in case[0] for text in args.only or [""])]
+        return [case for case in cases if any(re.search(text, case[0]) for text in args.only or [""])]
 
     if args.form == "frames":
         frame = table(spark, args.folder, rows)
@@ -212,7 +225,7 @@ def main() -> None:
     parser.add_argument("form", choices=("frames", "rdds"))
     parser.add_argument("--rows", type=int, action="append", help="(default: 1,000, and 20 million or 5 million pairs)")
     parser.add_argument("--partitions", type=int, action="append", help="(default: 8 and 2,000)")
-    parser.add_argument("--only", action="append", help="the cases whose names hold this text")
+    parser.add_argument("--only", action="append", help="the cases whose names match this pattern")
     parser.add_argument("--repeats", type=int, help="(default: 25 for 1,000 rows in 8 partitions, else 2)")
     args = parser.parse_args()
     spark = spark_session(SETTINGS)

@@ -11,7 +11,6 @@ from typing import Any
 
 from pyspark import RDD
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from partitioners.datastage.link_sort import sort
 from partitioners.order.key_spec import KeyLike, to_keys
@@ -21,7 +20,7 @@ from partitioners.strategies.frames.columns import KeyColumn, resolve
 from partitioners.strategies.frames.knowledge import facts_of
 from partitioners.strategies.frames.positions import in_place, numbered
 from partitioners.strategies.frames.real_order import in_real_order
-from partitioners.strategies.frames.rows import Rows, Term, distinct_terms
+from partitioners.strategies.frames.rows import Rows, Term
 from partitioners.strategies.rdds.knowledge import safe_to_count
 
 
@@ -82,5 +81,4 @@ def in_sequence(frame: DataFrame) -> tuple[Rows, Sequence[Term]]:
 
 
 def _in_order(rows: Rows, terms: Sequence[Term]) -> Iterator[Any]:
-    ordered = rows.frame.orderBy(*(getattr(F.col(term.sql), term.way)() for term in distinct_terms(terms)))
-    return iter(rows.on(ordered).finished().toLocalIterator())
+    return iter(rows.sorted_by(terms, is_total=True).finished().toLocalIterator())

@@ -22,16 +22,15 @@ from partitioners.strategies.frames.columns import (
     text_sql,
 )
 from partitioners.strategies.frames.knowledge import Passes, builds_on_child, facts_at, facts_of
+from partitioners.strategies.frames.positions import ONE_TASK_NBYTES
 from partitioners.strategies.frames.real_order import in_real_order
 from partitioners.strategies.frames.rows import ROW_ID, Rows, Term
-from partitioners.units import MIB
 
 NO_MATCH = ". Add it to the reference, or set no_match to 'continue', 'drop' or 'reject'."
 NO_FIRST = (
     " is in the reference more than once, in different rows with no order, so none is the first. "
     "Sort the reference with link_sort and a tie_break, or ask for matches='all'."
 )
-_ONE_TASK_NBYTES = 32 * MIB
 _UNKNOWN_NBYTES = 2**62
 
 
@@ -115,7 +114,9 @@ def _table(
     if is_unique:
         return rows, names, None
     rows, content = rows.with_content() if ties is not Ties.NONE else (rows, ())
-    if (nbytes := plans.source_nbytes(reference)) is not None and not _ONE_TASK_NBYTES < nbytes < _UNKNOWN_NBYTES:
+    if (
+        nbytes := plans.plan_of(reference).source_nbytes
+    ) is not None and not ONE_TASK_NBYTES < nbytes < _UNKNOWN_NBYTES:
         rows = rows.on(rows.frame.coalesce(1))  # one task does without a shuffle
     listed = ", ".join(names)
     ranking = (order or [Term(names[0])]) if first else [*order, *content]

@@ -38,7 +38,7 @@ def row_number[Data: (DataFrame, RDD[Any])](data: Data, name: str = "INROWNUM") 
         return safe_to_count(data).mapPartitions(lambda rows: zip(rows, count(1)))
     check_new_names(data, name)
     found = numbered(data)
-    return found.adding(name, f"{found.index} + 1")
+    return found.adding(name, f"{found.index} + 1L")
 
 
 def surrogate_key[Data: (DataFrame, RDD[Any])](
@@ -58,4 +58,5 @@ def surrogate_key[Data: (DataFrame, RDD[Any])](
         return safe_to_count(data).mapPartitionsWithIndex(lambda index, rows: zip(rows, count(first + index, step)))
     check_new_names(data, name)
     found = numbered(data)
-    return found.adding(name, f"{found.partitions} * {found.index} + {first}L + {found.partition}")
+    place = found.index if found.partitions == 1 else f"{found.partitions}L * {found.index} + {found.partition}"
+    return found.adding(name, f"{place} + {first}L")

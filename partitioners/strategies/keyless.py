@@ -50,14 +50,16 @@ class RoundRobin(Strategy):
 
         return by_round_robin(self, frame)
 
-    def route_rdd(self, rdd: RDD[Any]) -> Router:
+    def on_rdd(self, rdd: RDD[Any]) -> RDD[Any]:
+        from partitioners.strategies.rdds import batches, rdd_shuffle
+
         partitions, stagger = self.partitions, self.stagger
 
-        def deal(rows: list[Any], source: int, first: int) -> Iterable[int]:
-            start = source * stagger + first
-            return map(partitions.__rmod__, range(start, start + len(rows)))
+        def deal(rows: list[Any], source: int, first: int) -> Iterable[tuple[int, bytes]]:
+            for turn in range(min(partitions, len(rows))):
+                yield (source * stagger + first + turn) % partitions, batches.pack(rows[turn::partitions])
 
-        return deal
+        return rdd_shuffle.shuffle(rdd, self.placement(), deal, by_position=True)
 
     def route_arrays(self, keys: Sequence[pa.Array], source: int, first: int, count: int) -> Indices:
         import numpy as np

@@ -4,16 +4,20 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 from pyspark import RDD
 from pyspark.sql import DataFrame
+from pyspark.sql import types as T
 
 from partitioners.order import sampling
 from partitioners.order.key_spec import Key
 from partitioners.spark.internals import calls, plans
+from partitioners.spark.internals.nodes import Kind
 from partitioners.strategies.base import check_data, checked_rows, checked_seed
 from partitioners.strategies.frames.columns import KeyColumn
 from partitioners.strategies.frames.literals import arrow_type
@@ -27,6 +31,8 @@ from partitioners.units import MIB
 _KEYS_PER_PARTITION = 400
 _KEYS_PER_PARTITION_ON_DRIVER = 50
 _SMALL_NBYTES = MIB
+_FEW_FILES = 16
+_READ_ALIKE = (T.ByteType(), T.ShortType(), T.IntegerType(), T.LongType(), T.StringType())
 _BATCH_ROWS = 8192
 
 
@@ -60,6 +66,10 @@ def frame_boundaries(frame: DataFrame, columns: Sequence[KeyColumn], partitions:
     schema = pa.schema([(name, arrow_type(column.kind)) for name, column in zip(names, columns, strict=True)])
     if partitions == 1:
         return schema.empty_table()
+    nbytes = plans.plan_of(frame).source_nbytes
+    is_small = nbytes is not None and nbytes < _SMALL_NBYTES
+    if is_small and (table := _read_on_driver(frame, columns, schema)) is not None and len(table) <= rows:
+        return table.take(sampling.boundary_indices(np.ones(len(table)), partitions))
     pairs = list(zip(names, columns, strict=True))
     if all(column.sql for column in columns):
         keys = calls.selected(frame, *(f"{column.sql} AS {name}" for name, column in pairs))
@@ -70,14 +80,31 @@ def frame_boundaries(frame: DataFrame, columns: Sequence[KeyColumn], partitions:
     def collected(ordered: DataFrame) -> pa.Table:
         return pa.Table.from_batches([batch.cast(schema) for batch in plans.collect_arrow(ordered)], schema)
 
-    nbytes = plans.source_nbytes(frame)
-    total = None if nbytes is not None and nbytes < _SMALL_NBYTES else keys.count()
+    total = None if is_small else keys.count()
     table = collected(keys.orderBy(*order).limit(rows + 1)) if total is None or total <= rows else None
     if table is None or len(table) > rows:
         ordered = frame_sample(keys, rows, total or keys.count(), seed).repartition(1).sortWithinPartitions(*order)
         step = max(1, rows // max(sampling.FEWEST_SAMPLE_KEYS // 10, _KEYS_PER_PARTITION_ON_DRIVER * partitions))
         table = collected(ordered.where(f"monotonically_increasing_id() % {step} = {step - 1}"))
     return table.take(sampling.boundary_indices(np.ones(len(table)), partitions))
+
+
+def _read_on_driver(frame: DataFrame, columns: Sequence[KeyColumn], schema: pa.Schema) -> pa.Table | None:
+    """The sorted keys of a few local Parquet files, where Arrow reads them as Spark does. That spares a query."""
+    scan = plans.plan_of(frame)
+    are_plain = all(column.name and column.kind in _READ_ALIKE for column in columns)
+    if not (are_plain and scan.kind is Kind.FILES and scan.has_row_index and 0 < len(scan.files) <= _FEW_FILES):
+        return None
+    names = [str(column.name) for column in columns]
+    try:
+        files = [pq.ParquetFile(Path.from_uri(uri)).read(names, use_threads=False).select(names) for uri in scan.files]
+        table = pa.concat_tables(files).rename_columns(schema.names)
+        if table.schema.types != schema.types:
+            return None
+        order = order_of([column.key for column in columns], [values.to_pylist() for values in table.columns])
+    except OSError, KeyError, ValueError, pa.ArrowException:
+        return None  # such as a file that is not local or lacks a key, which Spark has its rules for
+    return table.take(np.array(order, np.int64)).cast(schema)
 
 
 def rdd_boundaries(rdd: RDD[Any], keys: Sequence[Key], partitions: int, rows: int, seed: int) -> list[list[Any]]:

@@ -145,16 +145,29 @@ class Frame:
         if self.placed == "sources":
             return self.dealt(len(self.parts), lambda row, source, index: [source])
         count = any_order_in or DEFAULT_PARTITIONS
+        if self.counts_as_one(any_order_in):
+            return self.dealt(1, lambda *_: [0])
         if self.method == "hash" and self.together:
             return replace(self.place(P.Hash(count, *self.together)), shuffled=self.shuffled)
-        if self.ties == NO_ORDER or self.shuffled or (any_order_in and self.moved):
-            return self.dealt(count, lambda row, *_: [content(row) % count])
-        return self.dealt(1, lambda *_: [0])
+        return self.dealt(count, lambda row, *_: [content(row) % count])
+
+    def counts_as_one(self, any_order_in=None):
+        is_spread = self.ties == NO_ORDER or self.shuffled or (any_order_in and self.moved)
+        return self.placed == "free" and not is_spread and not (self.method == "hash" and self.together)
+
+    def located(self):
+        """With lists whose places are the partitions' numbers."""
+        if self.placed == "sources":
+            return self.with_inputs_located()
+        return replace(self, parts=[self.rows]) if self.counts_as_one() else self.settled()
 
     def countable(self, any_order_in=None):
         """With lists whose places are the rows' numbers."""
         if self.placed == "sources":
             return self
+        if self.counts_as_one(any_order_in):
+            whole = replace(self.located(), in_place=False, moved=True, method="", together=())
+            return whole.sorted(lambda row: (row.rank, content(row)))
         data = self.settled(any_order_in)
         if data.in_place:
             return data
@@ -198,13 +211,11 @@ class Frame:
     def with_inputs_counted(self):
         return self.inputs[0](lambda data: data.with_inputs_counted().countable()) if self.inputs else self
 
-    def with_inputs_settled(self):
-        if not self.inputs:
-            return self
-        return self.inputs[0](lambda data: data.with_inputs_settled() if data.placed == "sources" else data.settled())
+    def with_inputs_located(self):
+        return self.inputs[0](Frame.located) if self.inputs else self
 
     def fixed(self):
-        return self.with_inputs_settled().settled()
+        return self.with_inputs_located().settled()
 
     def number(self, formula):
         def counted(data):
@@ -218,7 +229,7 @@ class Frame:
         return replace(data, inputs=())
 
     def partition_number(self):
-        data = self.with_inputs_settled() if self.placed == "sources" else self.settled()
+        data = self.located()
 
         def noted(data):
             return replace(data, parts=[[row.noting(p) for row in part] for p, part in enumerate(data.parts)])

@@ -8,6 +8,7 @@ from collections import Counter
 from contextlib import contextmanager
 from dataclasses import replace
 from random import Random
+from unittest.mock import patch
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,6 +16,7 @@ import pytest
 from pyspark.sql import functions as F
 
 import partitioners as P
+from partitioners.strategies.frames import positions
 from tests.datastage.chains import FrameSteps, RddSteps
 from tests.datastage.model import COLUMNS, NO_ORDER, Fails, Frame, Rdd, Refused, Row
 from tests.strategies.support import database, layout, settings
@@ -96,7 +98,11 @@ class FrameForm:
         }
         if chosen["spark.sql.files.maxPartitionBytes"] == "40":
             chosen["spark.sql.files.maxPartitionNum"] = "3"
-        with settings(self.frames.spark, chosen | (INTERPRETED if random.random() < 0.95 else {})):
+        small = random.choice([0, 2**30])  # large inputs take other ways
+        with (
+            settings(self.frames.spark, chosen | (INTERPRETED if random.random() < 0.95 else {})),
+            patch.multiple(positions, ONE_TASK_NBYTES=small, _ONE_PIECE_NBYTES=small),
+        ):
             yield
 
     def clean(self):
@@ -183,7 +189,7 @@ def run_chains(form, count):
             endings["wrong"] += 1
             print(f"FIRST_CHAIN={seed} CHAINS=1", *story, f"{type(error).__name__}: {error!s:.500}", sep="\n  ")
         form.clean()
-        if endings.total() % 50 == 0:
+        if endings.total() % 25 == 0:
             print(endings.total(), dict(endings), flush=True)
     assert not endings["wrong"]
     assert endings["same rows, partitions and order"] or COUNT

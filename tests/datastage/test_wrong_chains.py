@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 
 import partitioners as P
 from partitioners.spark.internals import classic_nodes
+from partitioners.strategies.frames import positions
 from tests.strategies.support import database, layout, rows_of, settings
 from tests.support import run
 
@@ -180,11 +181,70 @@ def test_a_sample_gives_the_same_ranges_on_any_cluster(frames, days):
     assert maps[:2] == maps[2:]
 
 
-def test_keys_after_a_total_sort_follow_it_in_every_query(frames):
-    keyed = P.surrogate_key(frames.numbers(500, 3).orderBy(F.desc("id")))
+@pytest.mark.parametrize("one_task_nbytes", [0, 2**30])
+def test_keys_after_a_total_sort_follow_it_in_every_query(frames, monkeypatch, one_task_nbytes):
+    monkeypatch.setattr(positions, "ONE_TASK_NBYTES", one_task_nbytes)
+    keyed = P.row_number(P.surrogate_key(frames.numbers(500, 3).orderBy(F.col("id") % 2, F.desc("id"))))
+    expected = [(id, key, key) for key, id in enumerate([*range(498, -1, -2), *range(499, 0, -2)], 1)]
     for cluster in CLUSTERS:
         with settings(frames.spark, cluster):
-            assert keyed.where("id + surrogate_key != 500").count() == 0
+            parts = layout(keyed)
+            assert [row for part in parts for row in part] == expected
+            assert rows_of(keyed.where("id = 1").select("surrogate_key")) == [500]
+    assert one_task_nbytes or len(parts) > 1
+
+
+def test_a_sort_by_a_column_that_was_left_out_is_followed(listed):
+    assert rows_of(P.remove_duplicates(listed.select("g").orderBy(F.desc("seq")).withColumn("k", F.lit(0)), "k")) == [
+        (2, 0)
+    ]
+
+
+QUERIES = [
+    "SELECT * FROM days",
+    "select k, seq, g from days where seq > 1 -- order by g",
+    "SELECT k, seq, g FROM (SELECT *, 'ORDER BY (' AS note FROM days) ORDER BY g DESC NULLS LAST, 2 desc;",
+    "SELECT k, seq, 0 AS one FROM days d ORDER BY d.g, pmod(seq, 4) LIMIT 20",
+    "WITH late AS (SELECT * FROM days WHERE seq > 3) SELECT * FROM late SORT BY g",
+]
+
+
+def test_sql_and_views_give_what_the_same_calls_give(frames, days):
+    days.createOrReplaceTempView("days")
+    pairs = [
+        (frames.spark.table("days"), days),
+        (frames.spark.sql("SELECT * FROM {frame} ORDER BY -seq", frame=days), days.orderBy(-F.col("seq"))),
+        *zip(
+            map(frames.spark.sql, QUERIES),
+            [
+                days,
+                days.where("seq > 1"),
+                days.orderBy(F.desc("g"), F.desc("seq")),
+                days.orderBy("g", F.col("seq") % 4).limit(20).selectExpr("k", "seq", "0 AS one"),
+                days.where("seq > 3").sortWithinPartitions("g"),
+            ],
+            strict=True,
+        ),
+    ]
+    for by_sql, by_calls in pairs:
+        for step in (P.surrogate_key, lambda data: P.remove_duplicates(data.where(data["k"] < 9), "k", keep="last")):
+            assert sorted(rows_of(step(by_sql))) == sorted(rows_of(step(by_calls)))
+
+
+def test_a_view_of_a_list_has_its_order_and_one_of_a_shuffle_has_none(frames, days):
+    spark = frames.spark
+    spark.sql("SELECT * FROM VALUES (0, 'b'), (0, 'c'), (0, 'a') AS t(k, name)").createOrReplaceTempView("names")
+    assert rows_of(P.remove_duplicates(spark.table("names"), "k")) == [(0, "b")]
+    for unordered in (days.repartition(2), days.limit(9), days.join(days.select("seq"), "seq")):
+        unordered.createOrReplaceTempView("unordered")
+        with pytest.raises(P.UsageError, match="known order"):
+            P.remove_duplicates(spark.table("unordered"), "k")
+
+
+def test_a_lookup_keeps_the_order_of_a_sorted_view(frames, listed):
+    hashed(listed).createOrReplaceTempView("sorted")
+    found = P.lookup(frames.spark.table("sorted"), frames.of("g int", [0, 1, 2]), "g", no_match="drop").rows
+    assert layout(found, 4) == layout(hashed(listed), 4)
 
 
 def test_keys_of_a_union_do_not_depend_on_the_columns_that_are_selected(listed):

@@ -193,3 +193,21 @@ def test_sort_has_the_order_of_sort_by_key(sc):
 
 def test_sort_with_no_count_leaves_the_cuts_to_spark(frames):
     assert rows_of(P.sort(frames.numbers(5), P.Key("id", descending=True))) == [4, 3, 2, 1, 0]
+
+
+@pytest.mark.parametrize("keys", [["number"], [P.Key("text", descending=True), P.Key("number", nulls_first=False)]])
+def test_small_parquet_files_give_their_boundaries_with_no_job(spark, sc, tmp_path, keys):
+    texts = "element_at(array('b', 'é', '', NULL, '𝄞', 'ｚ', 'B'), INT(id % 7) + 1) AS text"
+    spark.range(0, 60, 1, 3).selectExpr("nullif(id * 7 % 11 - 5, 0) AS number", texts).write.parquet(
+        str(tmp_path / "t")
+    )
+    frame, maps = spark.read.parquet(str(tmp_path / "t")), []
+    assert jobs_run(sc, lambda: maps.append(P.make_range_map(frame, 9, *keys))) == 0
+    assert maps == [P.make_range_map(frame.where("true"), 9, *keys)]
+
+
+def test_spark_samples_the_parquet_keys_that_only_it_can_read(spark, tmp_path):
+    spark.range(9).selectExpr("INT(id) AS id", "id % 3 AS part").write.partitionBy("part").parquet(str(tmp_path / "t"))
+    frame = spark.read.schema("id bigint, part int, added int").parquet(str(tmp_path / "t"))
+    for key, expected in [("id", [2, 5]), ("part", [0, 1]), ("added", [None, None])]:
+        assert P.make_range_map(frame, 3, key).boundaries[key].to_pylist() == expected

@@ -9,8 +9,9 @@ from functools import cache
 from typing import Any
 
 from pyspark import SparkContext
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.internal import InternalFunction
 
 from partitioners.order.key_spec import quote_name
 
@@ -31,6 +32,11 @@ def static(name: str, member: str) -> Any:
 @cache
 def _static(jvm: Any, name: str, member: str) -> Any:
     return getattr(getattr(jvm, name), member)
+
+
+def defaults(owner: Any, method: str) -> list[Any]:
+    """Of a method's arguments, which later releases add to. Scala exposes them as methods."""
+    return [getattr(owner, name)() for name in sorted(dir(owner)) if name.startswith(f"{method}$default$")]
 
 
 def scala_list(items: Sequence[Any]) -> Any:
@@ -73,12 +79,18 @@ def sent_to(frame: Any, partitions: int, partition: str) -> DataFrame:
     return _like(frame, frame._jdf.repartitionById(partitions, _expression(partition)))
 
 
-def sorted_within(frame: Any, order: Sequence[tuple[str, str]]) -> DataFrame:
+def sorted_by(frame: Any, order: Sequence[tuple[str, str]], is_total: bool) -> DataFrame:
     """Each expression comes with the name of the method of `Column` that directs it."""
+    sort = "sort" if is_total else "sortWithinPartitions"
     if not has_jvm(frame):
-        return frame.sortWithinPartitions(*(getattr(F.expr(text), way)() for text, way in order))
+        return getattr(frame, sort)(*(getattr(F.expr(text), way)() for text, way in order))
     columns = [getattr(_expression(text), way)() for text, way in order]
-    return _like(frame, frame._jdf.sortWithinPartitions(scala_list(columns)))
+    return _like(frame, getattr(frame._jdf, sort)(scala_list(columns)))
+
+
+def place_in_whole() -> Column:
+    """Counts from 0 through one partition after another. The query first runs a job for their sizes."""
+    return InternalFunction.distributed_sequence_id()
 
 
 def aggregated(frame: DataFrame, keys: Sequence[str], expression: str) -> DataFrame:

@@ -10,7 +10,7 @@ from pyspark.sql.classic.column import Column
 from pyspark.sql.classic.dataframe import DataFrame as ClassicFrame
 
 from partitioners.spark.internals import lineage
-from partitioners.spark.internals.calls import scala_items, scala_list, static
+from partitioners.spark.internals.calls import defaults, scala_items, scala_list, static
 from partitioners.spark.internals.nodes import Expression, Kind, Node
 from partitioners.units import MIB
 
@@ -24,6 +24,7 @@ _KINDS = {
     "Generate": Kind.EXPAND,
     "Union": Kind.UNION,
 }
+_STAND_INS = ("LogicalRDD", "WithCTE")  # for their `_original`
 _PIECE_NBYTES = 256 * MIB
 _WHOLE_NBYTES = 2**40
 
@@ -71,7 +72,7 @@ class ClassicNode(Node):
             case "RepartitionByExpression":
                 first = plan.partitionExpressions().headOption()
                 return Kind.RANGE_SHUFFLE if first.isDefined() and _is(first.get(), "SortOrder") else Kind.SHUFFLE
-            case "LogicalRDD" if self._original is not None:
+            case "LogicalRDD" | "WithCTE" if self._original is not None:
                 return Kind.MAP
             case "LogicalRDD":
                 return Kind.LIST if lineage.has_real_order(plan.rdd()) else Kind.UNORDERED
@@ -86,13 +87,17 @@ class ClassicNode(Node):
 
     @cached_property
     def _original(self) -> Any:
-        """The plan that `reusing_shuffles` made this RDD of."""
+        """The plan that `reusing_shuffles` made this RDD of, or a query with its WITH clause written out."""
+        if self._name == "WithCTE":
+            rule = static(f"{_SQL}.catalyst.optimizer.InlineCTE$", "MODULE$")
+            inlined = rule.apply(*defaults(rule, "apply")).apply(self.plan)
+            return None if _is(inlined, "WithCTE") else inlined
         found = self.plan.getTagValue(tag("original"))
         return found.get() if found.isDefined() and found.get().output().equals(self.plan.output()) else None
 
     @cached_property
     def children(self) -> Sequence[Node]:
-        plans = [self._original] if self._name == "LogicalRDD" else scala_items(self.plan.children())
+        plans = [self._original] if self._name in _STAND_INS else scala_items(self.plan.children())
         return [ClassicNode(self._session, plan) for plan in plans]
 
     @cached_property
@@ -168,7 +173,7 @@ class ClassicNode(Node):
         return None
 
     def over(self, children: Sequence[DataFrame], carried: Sequence[str]) -> DataFrame:
-        if self._name in ("Union", "LogicalRDD"):
+        if self._name in ("Union", *_STAND_INS):
             return reduce(lambda first, second: first.union(second), children)
         child = ClassicNode(self._session, frame=children[0]).plan
         if self._name == "Project":
@@ -189,11 +194,19 @@ class ClassicNode(Node):
     def shows_partitioning(self) -> bool:
         return not self.plan.containsPattern(static(f"{_SQL}.catalyst.trees.TreePattern", "PYTHON_UDF")())
 
+    @property
+    def may_hide_a_sort(self) -> bool:
+        return self._name != "Join" and not self._name.endswith("Relation")
+
     @cached_property
     def files(self) -> Sequence[str]:
         # In one round trip. A URI holds no white space.
         wrap = static("scala.collection.immutable.ArraySeq", "unsafeWrapArray")
         return wrap(self._relation.inputFiles()).mkString("\n").split()
+
+    @cached_property
+    def source_nbytes(self) -> int:
+        return sum(int(str(leaf.stats().sizeInBytes())) for leaf in scala_items(self.plan.collectLeaves()))
 
     @cached_property
     def _format(self) -> str:

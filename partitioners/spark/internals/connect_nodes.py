@@ -6,15 +6,16 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.connect.column import Column
 from pyspark.sql.connect.dataframe import DataFrame as ConnectFrame
 
 from partitioners.order.key_spec import quote_name
+from partitioners.spark.internals.connect_sql import NAME, SOURCE_KIND, resolves, restated
 from partitioners.spark.internals.nodes import Expression, Kind, Node
 
+_RESTATED = "_partitioners_restated"
 _KINDS = {
     **dict.fromkeys(("Range", "LocalRelation", "ChunkedCachedLocalRelation"), Kind.LIST),
     **dict.fromkeys(("Drop", "ToDF", "WithColumnsRenamed", "SubqueryAlias", "CollectMetrics"), Kind.MAP),
@@ -25,8 +26,7 @@ _GENERATORS = re.compile(r"(pos|variant_)?explode(_outer)?|inline(_outer)?|stack
 _UNREPEATABLE = re.compile(
     r"rand(n|om|str)?|uniform|uuid|shuffle|monotonically_increasing_id|spark_partition_id|input_file_\w+"
 )
-_NAME = r"`(?:[^`]|``)+`|[^\W\d]\w*"
-_RENAMING = re.compile(rf"\s*({_NAME})(?:\s+(?:as\s+)?({_NAME}))?\s*", re.IGNORECASE)
+_RENAMING = re.compile(rf"\s*({NAME})(?:\s+(?:as\s+)?({NAME}))?\s*", re.IGNORECASE)
 _QUOTED = re.compile(r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\"|`[^`]*`")
 # A window or a subquery may shuffle, and a star among arguments would take in the columns that are carried.
 _UNCLEAR_SQL = re.compile(r"\b(over|select)\b|(?<!count)\(\s*\*|[,.]\s*\*\s*[,)]", re.IGNORECASE)
@@ -45,6 +45,10 @@ class ConnectNode(Node):
     @cached_property
     def kind(self) -> Kind:
         plan = self._plan
+        if SOURCE_KIND in vars(plan):
+            return vars(plan)[SOURCE_KIND]
+        if self._restated is not None:
+            return Kind.MAP
         match self._name:
             case "Project" | "WithColumns":
                 return self._kind_of_projection()
@@ -67,13 +71,35 @@ class ConnectNode(Node):
                 return Kind.GROUPS
             case "DataSource" if plan._format == "jdbc":
                 return Kind.UNORDERED
-            case "DataSource" | "Read" if _resolves(self.frame.select(self._metadata["file_block_start"])):
+            case "DataSource" | "Read" if self._is_scan:
                 return Kind.FILES
         return _KINDS.get(self._name, Kind.UNKNOWN)
 
+    @cached_property
+    def _is_scan(self) -> bool:
+        return resolves(self.frame.select(self.frame.metadataColumn("_metadata")["file_block_start"]))
+
     @property
-    def _metadata(self) -> Any:
-        return self.frame.metadataColumn("_metadata")
+    def _restated(self) -> DataFrame | None:
+        """The same frame in steps that can be read. It is kept with the plan, which later frames share."""
+        known = vars(self._plan)
+        if _RESTATED not in known:
+            is_opaque = self._name == "CachedRelation" or (self._name == "Read" and not self._is_scan)
+            known[_RESTATED] = restated(self.frame) if is_opaque else self._sorted_before_selecting()
+        return known[_RESTATED]
+
+    def _sorted_before_selecting(self) -> DataFrame | None:
+        """Spark lets a sort name a column that the `select` before it has left out."""
+        if self._name != "Sort" or not _is(self._plan._child, "Project"):
+            return None
+        selection = ConnectNode(ConnectFrame(self._plan._child, self._frame._session))
+        parts = [part for column in self._plan.columns for part in _parts(column._expr)]
+        named = {pair[0] for pair in map(_renaming, parts) if pair and not _found(pair[0], self.frame.columns)}
+        below = selection.children[0].frame
+        lost = sorted(filter(None, (_found(name, below.columns) for name in named))) if named else []
+        if not lost or selection.kind not in (Kind.MAP, Kind.EXPAND):
+            return None
+        return self._with_children([selection.over([below], lost)]).drop(*lost)
 
     def _kind_of_projection(self) -> Kind:
         outputs = [column._expr for column in self._plan._columns]
@@ -85,10 +111,12 @@ class ConnectNode(Node):
             return Kind.MAP
         # Only the server knows whether a function is an aggregate.
         probe = self.children[0].frame.selectExpr("*", "spark_partition_id() AS __probe")
-        return Kind.MAP if _resolves(self.over([probe], ["__probe"])) else Kind.GROUPS
+        return Kind.MAP if resolves(self.over([probe], ["__probe"])) else Kind.GROUPS
 
     @cached_property
     def children(self) -> Sequence[Node]:
+        if self._restated is not None:
+            return [ConnectNode(self._restated)]
         plans = [getattr(self._plan, member) for member in self._child_members]
         return [ConnectNode(ConnectFrame(plan, self._frame._session)) for plan in plans]
 
@@ -151,10 +179,12 @@ class ConnectNode(Node):
         return next((candidate for candidate in candidates if after.count(candidate) == 1), None)
 
     def over(self, children: Sequence[DataFrame], carried: Sequence[str]) -> DataFrame:
-        # The copy keeps the plan's id, by which `frame["name"]` finds its frame.
-        plan, first = copy.copy(self._plan), children[0]
-        for member, child in zip(self._child_members, children, strict=True):
-            setattr(plan, member, child._plan)
+        first = children[0]
+        if self._restated is not None:
+            same: Any = first.select("*")
+            same._plan._root_plan_id = self._plan._plan_id
+            return same
+        plan = self._with_children(children)._plan
         if self._name == "ToDF":
             names = iter(plan._cols)
             plan._cols = [name if name in carried else next(names) for name in first.columns]
@@ -162,12 +192,24 @@ class ConnectNode(Node):
             if any(_is_star(column._expr) for column in plan._columns):
                 present = ConnectFrame(plan, self._frame._session).columns
                 carried = [name for name in carried if name not in present]
-            plan._columns = [*plan._columns, *map(F.col, carried)]
+            plan._columns = [*plan._columns, *(F.col(quote_name(name)) for name in carried)]
+        return ConnectFrame(plan, self._frame._session)
+
+    def _with_children(self, children: Sequence[Any]) -> Any:
+        # The copy keeps the plan's id, by which `frame["name"]` finds its frame.
+        plan = copy.copy(self._plan)
+        vars(plan).pop(_RESTATED, None)
+        for member, child in zip(self._child_members, children, strict=True):
+            setattr(plan, member, child._plan)
         return ConnectFrame(plan, self._frame._session)
 
     @property
     def shows_partitioning(self) -> bool:
         return self._name not in ("Project", "WithColumns", "Filter")  # any function may be a Python UDF
+
+    @property
+    def may_hide_a_sort(self) -> bool:
+        return self._name not in ("Join", "DataSource")
 
     @cached_property
     def files(self) -> Sequence[str]:
@@ -180,13 +222,6 @@ class ConnectNode(Node):
 
 def _is(expression: Any, name: str) -> bool:
     return type(expression).__name__ == name
-
-
-def _resolves(frame: DataFrame) -> bool:
-    try:
-        return frame.schema is not None
-    except AnalysisException:
-        return False
 
 
 def _parts(expression: Any) -> Iterator[Any]:
@@ -232,7 +267,7 @@ def _renaming(expression: Any) -> tuple[str, str] | None:
         return inner and (inner[0], expression._alias[0])
     if _is(expression, "ColumnReference"):
         text = expression._unparsed_identifier
-        return (_unquoted(text), _unquoted(text)) if re.fullmatch(rf"{_NAME}|[^.`]+", text) else None
+        return (_unquoted(text), _unquoted(text)) if re.fullmatch(rf"{NAME}|[^.`]+", text) else None
     found = _RENAMING.fullmatch(expression._expr) if _is(expression, "SQLExpression") else None
     return found and (_unquoted(found[1]), _unquoted(found[2] or found[1]))
 

@@ -88,8 +88,18 @@ class Node(ABC):
         return True
 
     @property
+    def may_hide_a_sort(self) -> bool:
+        """For a step that is not understood: whether it may pass on sorted rows as they are."""
+        return True
+
+    @property
     def files(self) -> Sequence[str]:
         return self.frame.inputFiles()
+
+    @property
+    def source_nbytes(self) -> int | None:
+        """Spark's estimate of what the plan reads, which is huge where it has none."""
+        return None
 
     @property
     def has_row_index(self) -> bool:
@@ -118,6 +128,10 @@ class Hiding(Node):
     @property
     def children(self) -> Sequence[Node]:
         return [self._child]
+
+    @property
+    def source_nbytes(self) -> int | None:
+        return self._child.source_nbytes
 
     def renamed(self, name: str) -> str | None:
         return None if name in self.hides else name

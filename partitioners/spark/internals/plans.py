@@ -6,7 +6,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from partitioners.spark.internals import calls, classic_nodes
-from partitioners.spark.internals.calls import has_jvm, scala_items, static
+from partitioners.spark.internals.calls import has_jvm, static
 from partitioners.spark.internals.nodes import Hiding, Node
 
 _NODE = "_partitioners_node"
@@ -42,14 +42,6 @@ def hiding(frame: DataFrame, helpers: Sequence[str]) -> DataFrame:
     return result
 
 
-def source_nbytes(frame: Any) -> int | None:
-    """Spark's estimate of what the frame reads, which is huge where it has none."""
-    if not has_jvm(frame):
-        return None
-    leaves = scala_items(frame._jdf.logicalPlan().collectLeaves())
-    return sum(int(str(leaf.stats().sizeInBytes())) for leaf in leaves)
-
-
 def frame_partition_count(frame: Any) -> int | None:
     """In this one evaluation. With adaptive execution, this runs the shuffles that the frame holds."""
     return frame._jdf.queryExecution().toRdd().getNumPartitions() if has_jvm(frame) else None
@@ -60,9 +52,7 @@ def reusing_shuffles(frame: Any) -> DataFrame:
     if not has_jvm(frame):
         return frame
     dataset, plans = frame._jdf, static("org.apache.spark.sql.execution.LogicalRDD$", "MODULE$")
-    # Later releases add arguments with defaults, which Scala exposes as methods.
-    defaults = [getattr(plans, name)() for name in sorted(dir(plans)) if name.startswith("fromDataset$default$")]
-    plan = plans.fromDataset(dataset.queryExecution().toRdd(), dataset, False, *defaults)
+    plan = plans.fromDataset(dataset.queryExecution().toRdd(), dataset, False, *calls.defaults(plans, "fromDataset"))
     plan.setTagValue(classic_nodes.tag("original"), dataset.logicalPlan())
     return classic_nodes.frame_of(frame.sparkSession, plan)
 

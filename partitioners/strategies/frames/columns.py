@@ -156,12 +156,12 @@ def failure(*parts: str | Column) -> Column:
 
 def text_sql(text: str) -> str:
     """SQL for any text, whatever the parser is set to make of quotes, escapes and variables."""
-    return f"STRING(X'{text.encode(errors='replace').hex()}')"
+    return f"CAST(X'{text.encode(errors='replace').hex()}' AS STRING)"
 
 
 def failure_sql(*parts: str) -> str:
     """As `failure`, from SQL. It counts as nondeterministic, so no later filter is moved before it."""
-    texts = ", ".join(f"coalesce(STRING({part}), 'null')" for part in parts)
+    texts = ", ".join(f"coalesce(CAST({part} AS STRING), 'null')" for part in parts)
     return f"raise_error(concat({texts}, left('', spark_partition_id())))"
 
 

@@ -16,6 +16,7 @@ from partitioners.strategies.frames.rows import ROW_ID, Rows
 
 _FEW_FILES = 16  # comparing as many names is quicker than a join
 _FILE_SHIFT = 59
+_STRANGER = "CAST(raise_error('Spark read a file that the frame did not have at first. Read the files anew.') AS INT)"
 
 
 def files_by_name(scan: Node) -> dict[str, int]:
@@ -35,21 +36,20 @@ def with_file(rows: Rows, indices: Mapping[str, int]) -> tuple[Rows, str]:
     if not indices:
         return rows, "0"
     metadata = metadata_name(rows.frame)
-    stranger = "raise_error('Spark read a file that the frame did not have at first. Read the files anew.')"
     names = {uri.rpartition("/")[2]: index for uri, index in indices.items()}
     # Spark spells a local file's URI in two ways.
     paths = {form: index for uri, index in indices.items() for form in (uri, uri.replace(":///", ":/", 1))}
     field, known = ("file_name", names) if len(names) == len(indices) else ("file_path", paths)
     if len(indices) <= _FEW_FILES:
         cases = " ".join(f"WHEN {text_sql(name)} THEN {index}" for name, index in known.items())
-        return rows, f"CASE {metadata}.{field} {cases} ELSE {stranger} END"
+        return rows, f"CASE {metadata}.{field} {cases} ELSE {_STRANGER} END"
     # One literal is far quicker to send than a row for each file.
     listing, index, name = F.lit("\n".join(f"{index} {name}" for name, index in known.items())), helper(), helper()
     entries = rows.frame.sparkSession.range(0, 1, 1, 1).select(F.explode(F.split(listing, "\n")).alias("entry"))
     table = calls.selected(entries, f"INT(split(entry, ' ')[0]) AS {index}", f"split(entry, ' ', 2)[1] AS {name}")
     rows, (own,) = rows.adding(f"{metadata}.{field}")
     joined = Rows(calls.broadcast_join(rows.frame, table, f"{own} = {name}", "left"), (*rows.helpers, index, name))
-    return joined.marked(Passes.LOOKUP), f"coalesce({index}, {stranger})"
+    return joined.marked(Passes.LOOKUP), f"coalesce({index}, {_STRANGER})"
 
 
 def in_file_order(scan: Node) -> Rows:

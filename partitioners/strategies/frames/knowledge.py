@@ -27,6 +27,7 @@ class Stated:
     facts: Facts
     order: tuple[Term, ...]
     route: str | None
+    rank: str | None = None  # the column of each row's place in the whole
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class ByContent:
 class Passes(Enum):
     """Marks a step that the rows of its first child pass through, with their partitions and their real order."""
 
-    LOOKUP = auto()  # a broadcast join or a check, which gives one row for each
+    LOOKUP = auto()  # a broadcast join, a check or the like, which gives one row for each
     UNORDERED_LOOKUP = auto()  # the same, where that match is a list with no order
     DETOUR = auto()  # a shuffle or sort that only served to number the rows
 
@@ -101,7 +102,7 @@ def _own_facts(node: Node) -> Facts:
         case Kind.GROUPS:
             keys = _all_keys(node.expressions)
             return Facts(Placement("hash", keys) if keys else Placement(), unique=keys)
-    return Facts()
+    return Facts(order=Order(needs_its_sort=node.may_hide_a_sort))
 
 
 def _after(node: Node, facts: Facts) -> Facts:

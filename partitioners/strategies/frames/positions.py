@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 from partitioners.spark.internals import calls, plans
 from partitioners.spark.internals.nodes import Kind, Node
 from partitioners.spark.internals.plans import plan_of
-from partitioners.strategies.facts import Placement, Ties
+from partitioners.strategies.facts import Facts, Placement, Ties
 from partitioners.strategies.frames.columns import collation_of, helper, resolve
 from partitioners.strategies.frames.file_order import files_by_name, metadata_name, with_file
 from partitioners.strategies.frames.knowledge import (
@@ -26,6 +26,10 @@ from partitioners.strategies.frames.knowledge import (
 from partitioners.strategies.frames.placement import Routed, route_by_hash
 from partitioners.strategies.frames.real_order import carried_through, in_real_order, united
 from partitioners.strategies.frames.rows import ROW_BITS, ROW_ID, ROW_INDEX, Rows, Term
+from partitioners.units import MIB
+
+ONE_TASK_NBYTES = 32 * MIB  # of input, up to which one task is quicker than the jobs that share the work out
+_ONE_PIECE_NBYTES = 4 * MIB  # by default, Spark gives a file of this size to one task on any cluster
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,11 @@ class Numbered:
     @property
     def place(self) -> str:
         """Both in one number."""
-        return f"(shiftleft(BIGINT({self.partition}), {ROW_BITS}) + {self.index})"
+        return self.index_plus(2**ROW_BITS)
+
+    def index_plus(self, step: int) -> str:
+        """The index, with a step added for each partition before. Each operator takes Spark time to analyze."""
+        return self.index if self.partition == "0" else f"({self.index} + ({self.partition}) * {step}L)"
 
     def adding(self, name: str, value: str) -> DataFrame:
         """The user's frame with one more column."""
@@ -54,8 +62,10 @@ def default_partitions(frame: DataFrame) -> int:
 
 def numbered(frame: DataFrame, any_order_in: int | None = None) -> Numbered:
     """Each file is a partition, and a union has those of its inputs. The rest is as in `with_fixed_partitions`."""
-    placement = facts_of(frame).placement
-    if placement.method in ("files", "union"):
+    facts = facts_of(frame)
+    if facts.order.needs_its_sort and _is_one_partition(facts, any_order_in):
+        return _ranked(frame)
+    if facts.placement.method in ("files", "union"):
         above, source = _down_to_source(frame)
         if source.kind is Kind.FILES:
             return _of_files(above, source)
@@ -66,7 +76,10 @@ def numbered(frame: DataFrame, any_order_in: int | None = None) -> Numbered:
 
 def located(frame: DataFrame) -> Numbered:
     """As `numbered`, but only the partition is right. That takes no sort."""
-    if facts_of(frame).placement.method in ("files", "union"):
+    facts = facts_of(frame)
+    if facts.order.needs_its_sort and _is_one_partition(facts):
+        return Numbered(Rows(frame), 1, "0")
+    if facts.placement.method in ("files", "union"):
         above, source = _down_to_source(frame)
         return _lifted(above, _by_file(source) if source.kind is Kind.FILES else _of_union(source, located))
     frame = with_fixed_partitions(frame)
@@ -80,9 +93,11 @@ def with_fixed_partitions(frame: DataFrame, any_order_in: int | None = None) -> 
     by their content. A step that needs no order gives as `any_order_in` the number of partitions that suits it.
     """
     facts = facts_of(frame)
-    placement, order = facts.placement, facts.order
+    placement = facts.placement
     if placement.is_fixed:
         return frame
+    if _is_one_partition(facts, any_order_in):
+        return _settled(Rows(frame), "0", 1)
     if placement.method in ("files", "union"):
         found = located(frame) if placement.partitions != 1 else Numbered(Rows(frame), 1, "0")
         return _settled(found.rows, found.partition, found.partitions)
@@ -91,9 +106,6 @@ def with_fixed_partitions(frame: DataFrame, any_order_in: int | None = None) -> 
     if keys and not any(collation_of(key.kind) for key in keys):
         routed = route_by_hash(Rows(frame), keys, Placement("hash", placement.keys, count, is_fixed=True))
         return routed.shuffled(is_strategy=False).finished()
-    is_spread = order.ties is Ties.ALL or order.is_shuffled or (any_order_in and facts.has_shuffles)
-    if not is_spread:
-        return _settled(Rows(frame), "0", 1)
     rows, (content, _) = Rows(frame).with_content()
     return _settled(rows, f"INT(pmod({content.sql}, {count}))", count)
 
@@ -111,6 +123,31 @@ def in_place(frame: DataFrame) -> Rows:
     rows, content = rows.with_content() if order.ties else (rows, ())
     stated = replace(facts, order=replace(order, is_in_place=True, needs_its_sort=True))
     return rows.sorted_by([*rows.order, *content]).marked(Stated(stated, rows.order, rows.route))
+
+
+def _is_one_partition(facts: Facts, any_order_in: int | None = None) -> bool:
+    """Whether the rows have an order but no partitions of their own, and so count as one."""
+    placement, order = facts.placement, facts.order
+    if placement.is_fixed or placement.method in ("files", "union") or (placement.method == "hash" and placement.keys):
+        return False
+    return not (order.ties is Ties.ALL or order.is_shuffled or (any_order_in and facts.has_shuffles))
+
+
+def _ranked(frame: DataFrame) -> Numbered:
+    """After a sort. With no ties left, a row's place in the whole is the same wherever Spark cuts the ranges."""
+    above, source = _down_to_source(frame)
+    if isinstance(source.mark, Stated) and source.mark.rank and all(step.kind is Kind.MAP for step in above):
+        return _lifted(above, Numbered(Rows(source.frame), 1, "0", source.mark.rank))
+    facts, rows = facts_of(frame), in_real_order(frame)
+    rows, content = rows.with_content() if facts.order.ties else (rows, ())
+    terms, nbytes = [*rows.order, *content], plan_of(frame).source_nbytes
+    if nbytes is not None and nbytes <= ONE_TASK_NBYTES:
+        rows, (rank,) = rows.on(calls.sent_to(rows.frame, 1, "0")).sorted_by(terms).adding(ROW_ID)
+    else:
+        rows, (rank,) = rows.sorted_by(terms, is_total=True).adding(calls.place_in_whole())
+    # The ranges are now cut by all the terms, so they may part a key's rows.
+    known = Facts(Placement(), replace(facts.order, is_in_place=False), facts.unique)
+    return Numbered(rows.marked(Stated(known, rows.order, None, rank)), 1, "0", rank)
 
 
 def _settled(rows: Rows, partition: str, partitions: int) -> DataFrame:
@@ -162,10 +199,13 @@ def _by_file(scan: Node, frame: DataFrame | None = None) -> Numbered:
 
 def _of_files(above: list[Node], scan: Node) -> Numbered:
     """All ways give the same numbers. The first that is open is the quickest."""
-    metadata = metadata_name(scan.frame)
     top = [*above, scan][0]
-    if facts_at(top).order.is_flat and any(node.is_cached for node in [*above, scan]):
+    is_one_file = facts_at(top).order.is_flat
+    if is_one_file and any(node.is_cached for node in [*above, scan]):
         return _after_shuffle([], Numbered(Rows(top.frame), 1, "0"))  # the other ways read the file again
+    if is_one_file and scan.source_nbytes is not None and scan.source_nbytes <= _ONE_PIECE_NBYTES:
+        return Numbered(Rows(top.frame.coalesce(1)).marked(Passes.LOOKUP), 1, "0", ROW_ID)
+    metadata = metadata_name(scan.frame)
     if scan.has_row_index and all(map(_keeps_rows, above)):
         return _lifted(above, replace(_by_file(scan), index=f"{metadata}.row_index"))
     pieces = None if any(step.mark is Passes.DETOUR for step in above) else scan.in_pieces()

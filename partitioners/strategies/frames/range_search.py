@@ -88,18 +88,21 @@ def _tree(keys: Sequence[_SearchedKey], node: int, count: int) -> str:
     lower = _tree(keys, 2 * node, count)
     if keys[0].rank(node) >= count:
         return lower
-    return f"IF({_is_after(keys, range(node, node + 1), '0')}, {_tree(keys, 2 * node + 1, count)}, {lower})"
+    is_after = _is_after(keys, range(node, node + 1), "0", null_is_false=True)
+    return f"CASE WHEN {is_after} THEN {_tree(keys, 2 * node + 1, count)} ELSE {lower} END"
 
 
-def _is_after(keys: Sequence[_SearchedKey], nodes: range, index: str) -> str:
-    """Whether the row's keys come after a boundary. Never null."""
+def _is_after(keys: Sequence[_SearchedKey], nodes: range, index: str, null_is_false: bool = False) -> str:
+    """Whether the row's keys come after a boundary. It is never null, unless the caller takes that for false."""
     first, *rest = keys
     boundary = first.boundary(nodes, index)
     if first.key.nulls_first:
         where_null = f"{first.name} IS NOT NULL" if first.has_nulls else "false"
     else:
         where_null = f"{boundary} IS NOT NULL" if first.has_nulls else "true"
-    after = f"coalesce({first.name} {'<' if first.key.descending else '>'} {boundary}, {where_null})"
+    after = f"{first.name} {'<' if first.key.descending else '>'} {boundary}"
+    if not (null_is_false and where_null == "false"):
+        after = f"coalesce({after}, {where_null})"
     return f"({after} OR ({first.name} <=> {boundary} AND {_is_after(rest, nodes, index)}))" if rest else after
 
 

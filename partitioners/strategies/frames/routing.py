@@ -52,7 +52,7 @@ def by_modulus(strategy: Modulus, frame: DataFrame) -> Routed:
     if not _is_whole(column.kind):
         raise DataError(not_an_integer(column.key, column.kind.simpleString()))
     placement, count = strategy.placement(known_keys([column])), strategy.partitions
-    return route_by_sql(Rows(frame), column, placement, lambda key: f"coalesce(INT(pmod({key}, {count})), 0)")
+    return route_by_sql(Rows(frame), column, placement, lambda key: f"coalesce(CAST(pmod({key}, {count}) AS INT), 0)")
 
 
 def by_db2(strategy: Db2, frame: DataFrame) -> Routed:
@@ -74,11 +74,13 @@ def by_db2(strategy: Db2, frame: DataFrame) -> Routed:
     count = strategy.partitions
     period = count if places[count:] == places[:-count] else len(places)
     table = f"CAST(split('{','.join(map(str, places[:period]))}', ',') AS ARRAY<INT>)"
+    is_identity = list(places[:period]) == list(range(period))
 
     def look_up(index: str) -> str:
-        refusal = f"concat('A row has the map index ', coalesce(STRING({index}), 'null'), '{strategy.valid_indices}')"
-        is_valid = f"{index} >= 0 AND {index} < {len(places)}"
-        return f"IF({is_valid}, {table}[INT({index}) % {period}], raise_error({refusal}))"
+        refusal = f"raise_error(format_string('A row has the map index %s{strategy.valid_indices}', {index}))"
+        place = f"CAST({index} AS INT) % {period}"
+        found = place if is_identity else f"{table}[{place}]"
+        return f"CASE WHEN {index} >= 0 AND {index} < {len(places)} THEN {found} ELSE CAST({refusal} AS INT) END"
 
     return route_by_sql(Rows(frame), column, placement, look_up)
 
@@ -90,13 +92,13 @@ def dealt_from(strategy: RoundRobin | Random, frame: DataFrame) -> Numbered:
 
 def by_round_robin(strategy: RoundRobin, frame: DataFrame) -> Routed:
     found = dealt_from(strategy, frame)
-    turn = f"INT(({found.index} + ({found.partition}) * {strategy.stagger}L) % {strategy.partitions})"
+    turn = f"CAST({found.index_plus(strategy.stagger)} % {strategy.partitions}L AS INT)"
     return _by_position(found, turn, strategy.placement())
 
 
 def by_random(strategy: Random, frame: DataFrame) -> Routed:
     found = dealt_from(strategy, frame)
-    draw = f"INT(pmod(xxhash64({strategy.seed}L, {found.place}), {strategy.partitions}))"
+    draw = f"CAST(pmod(xxhash64({strategy.seed}L, {found.place}), {strategy.partitions}L) AS INT)"
     return _by_position(found, draw, strategy.placement())
 
 

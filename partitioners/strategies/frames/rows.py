@@ -14,7 +14,7 @@ from partitioners.strategies.frames.columns import EXACT_JSON_TIMES, KeyColumn, 
 
 ROW_BITS = 33  # Spark's increasing id holds the partition above these
 ROW_ID = "monotonically_increasing_id()"
-ROW_INDEX = f"({ROW_ID} & {2**ROW_BITS - 1})"
+ROW_INDEX = f"({ROW_ID} & {2**ROW_BITS - 1}L)"
 
 
 class Term(NamedTuple):
@@ -85,8 +85,8 @@ class Rows:
         rows, names = self.adding(*values)
         return rows, tuple(map(Term, names))
 
-    def sorted_by(self, terms: Sequence[Term]) -> Rows:
-        return self.on(calls.sorted_within(self.frame, [(term.sql, term.way) for term in distinct_terms(terms)]))
+    def sorted_by(self, terms: Sequence[Term], is_total: bool = False) -> Rows:
+        return self.on(calls.sorted_by(self.frame, [(term.sql, term.way) for term in distinct_terms(terms)], is_total))
 
     def marked(self, mark: object) -> Rows:
         return self.on(plans.marked(self.frame, mark))
