@@ -197,7 +197,7 @@ def test_sort_with_no_count_leaves_the_cuts_to_spark(frames):
 
 @pytest.mark.parametrize("keys", [["number"], [P.Key("text", descending=True), P.Key("number", nulls_first=False)]])
 def test_small_parquet_files_give_their_boundaries_with_no_job(spark, sc, tmp_path, keys):
-    texts = "element_at(array('b', 'é', '', NULL, '𝄞', 'ｚ', 'B'), INT(id % 7) + 1) AS text"
+    texts = "element_at(array('b', 'é', '', NULL, '𝄞', '\uffee', 'B'), INT(id % 7) + 1) AS text"
     spark.range(0, 60, 1, 3).selectExpr("nullif(id * 7 % 11 - 5, 0) AS number", texts).write.parquet(
         str(tmp_path / "t")
     )

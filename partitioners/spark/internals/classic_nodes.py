@@ -18,9 +18,9 @@ _SQL = "org.apache.spark.sql"
 _KINDS = {
     **dict.fromkeys(("Range", "LocalRelation", "OneRowRelation"), Kind.LIST),
     **dict.fromkeys(("Project", "SubqueryAlias", "View", "ResolvedHint", "CollectMetrics"), Kind.MAP),
-    **dict.fromkeys(("Filter", "Sample"), Kind.FILTER),
-    **dict.fromkeys(("GlobalLimit", "LocalLimit"), Kind.LIMIT),
+    **dict.fromkeys(("Filter", "Sample", "LocalLimit"), Kind.FILTER),
     **dict.fromkeys(("Aggregate", "Deduplicate"), Kind.GROUPS),
+    "GlobalLimit": Kind.LIMIT,
     "Generate": Kind.EXPAND,
     "Union": Kind.UNION,
 }
