@@ -208,6 +208,7 @@ def measure(spark: SparkSession, args: argparse.Namespace, rows: int, count: int
 
     if args.form == "frames":
         frame = table(spark, args.folder, rows)
+        time_frame(frame, lambda data: data.repartition(count, "id"))  # or the first case would pay for compiling
         yield from compare(
             frame, wanted(chain(frame_cases(frame, count), frame_stage_cases(frame, count))), time_frame, repeats
         )

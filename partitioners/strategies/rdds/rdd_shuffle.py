@@ -10,6 +10,7 @@ from pyspark import RDD
 
 from partitioners.spark import internals
 from partitioners.spark.internals import lineage
+from partitioners.spark.tasks import answer_at_once
 from partitioners.strategies.facts import Facts, Order, Placement, Ties
 from partitioners.strategies.rdds import batches
 from partitioners.strategies.rdds.knowledge import rdd_facts, safe_to_count, stated
@@ -41,6 +42,7 @@ def shuffle(rdd: RDD[Any], placement: Placement, split: Splitter, by_position: b
     batch_nbytes = min(max(_BATCH_NBYTES[0], partitions * _BLOCK_NBYTES), _BATCH_NBYTES[1])
 
     def send(source: int, rows: Iterable[Any]) -> Iterator[tuple[int, bytes]]:
+        answer_at_once()
         first = 0
         for batch in batches.cut(rows, batch_nbytes):
             origin = struct.pack(_ORIGIN, source, first)
@@ -59,6 +61,7 @@ def shuffle(rdd: RDD[Any], placement: Placement, split: Splitter, by_position: b
 
 
 def _in_source_order(blocks: Iterable[bytes]) -> Iterator[list[Any]]:
+    answer_at_once()
     with batches.Spool(_HELD_NBYTES) as spool:
         places = [(bytes(block[:_ORIGIN_NBYTES]), spool.add(memoryview(block)[_ORIGIN_NBYTES:])) for block in blocks]
         for _, place in sorted(places):
