@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import partitioners as P
 from partitioners.cli import options, summaries
 from partitioners.cli.program import Outcome, main
-from partitioners.order.key_spec import Key
 
 if TYPE_CHECKING:
     from partitioners.engine.runner import Runner
@@ -17,15 +16,7 @@ SHUFFLES_BLOCKS = True
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("input", metavar="TABLE", help="a table's folder, or its name in the catalog")
-    parser.add_argument(
-        "--key",
-        dest="keys",
-        type=options.argument_type(Key.parse),
-        action="append",
-        default=[],
-        metavar="KEY",
-        help="a column, as in amount:desc. Repeat it (default: the table's sort order or clustering)",
-    )
+    options.add_keys(parser, "a column, as in amount:desc. Repeat it (default: the table's sort order or clustering)")
     parser.add_argument("--cluster", action="store_true", help="order by all keys at once, so a filter on any skips")
     parser.add_argument("--file-size", type=options.size, metavar="SIZE", help="of each file (default: 256MB)")
     parser.add_argument("--where", metavar="CONDITION", help="""only these partitions, as in "day >= '2024-06-01'" """)

@@ -6,19 +6,13 @@ from dataclasses import fields
 from partitioners.cli import options
 from partitioners.files.description import FORMATS, Description
 from partitioners.formats.text.csv_dialect import QUOTINGS, parse_separator
-from partitioners.order.key_spec import Key
 
 
 def add_description(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("tables, text and records")
-    group.add_argument(
-        "--key",
-        dest="keys",
-        type=options.argument_type(Key.parse),
-        action="append",
-        default=[],
-        metavar="KEY",
-        help="a column, or fields or bytes from 1, with options: amount:number:desc, 2-3, 11-15:packed. Repeat it. "
+    options.add_keys(
+        group,
+        "a column, or fields or bytes from 1, with options: amount:number:desc, 2-3, 11-15:packed. Repeat it. "
         "For records, also DFSORT's 'SORT FIELDS=(1,10,CH,A)'",
     )
     group.add_argument(

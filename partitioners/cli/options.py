@@ -8,6 +8,7 @@ from typing import Any
 
 from partitioners.cli.submission import SPARK_OPTIONS
 from partitioners.errors import UsageError
+from partitioners.order.key_spec import Key
 from partitioners.records.layout import RECORD_NBYTES
 from partitioners.units import check_partitions, parse_count, parse_rows, parse_size
 
@@ -39,6 +40,11 @@ def argument_type[Value](parse: Callable[[str], Value]) -> Callable[[str], Value
 size = argument_type(parse_size)
 count = argument_type(parse_count)
 rows = argument_type(partial(parse_rows, row_nbytes=RECORD_NBYTES))
+
+
+def add_keys(parser: argparse._ActionsContainer, help: str) -> None:
+    keys = argument_type(Key.parse)
+    parser.add_argument("--key", dest="keys", type=keys, action="append", default=[], metavar="KEY", help=help)
 
 
 def add_partitions(parser: argparse.ArgumentParser, default: str = "from the size, cores and memory") -> None:
