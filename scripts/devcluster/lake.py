@@ -18,7 +18,7 @@ def _jars(profile: str, *starts: str) -> list[str]:
 
 def s3a_jars() -> list[str]:
     """Later releases of Spark take those of 4.1 too."""
-    return _jars("s3a-4.1", "hadoop-aws", "bundle", "analyticsaccelerator")
+    return _jars("s3a-4.1", "hadoop-aws", "bundle", "analyticsaccelerator", "url-connection")
 
 
 def lake_settings(warehouse: object, with_s3: bool = False) -> dict[str, str]:
@@ -30,6 +30,8 @@ def lake_settings(warehouse: object, with_s3: bool = False) -> dict[str, str]:
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
         "spark.sql.warehouse.dir": f"{warehouse}/spark",
     }
+    if with_s3:
+        settings["spark.hadoop.fs.s3.impl"] = "org.apache.hadoop.fs.s3a.S3AFileSystem"
     if HAS_ICEBERG:
         jars += _jars(f"iceberg-{RELEASE}", "iceberg-")
         settings["spark.sql.extensions"] += ",org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions"

@@ -105,12 +105,26 @@
       </dependencies>
     </profile>
     <profile>
-      <!-- Delta and Iceberg reach their logs on S3 through Hadoop's client. This one is for Spark 4.1's Hadoop. -->
+      <!-- Delta and Iceberg reach their logs on S3 through Hadoop's client, of the release that Spark has. -->
+      <id>s3a-4.3</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.hadoop</groupId><artifactId>hadoop-aws</artifactId>
+          <version>3.5.0</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
       <id>s3a-4.1</id>
       <dependencies>
         <dependency>
           <groupId>org.apache.hadoop</groupId><artifactId>hadoop-aws</artifactId>
           <version>3.4.2</version>
+        </dependency>
+        <dependency>
+          <!-- For Iceberg's own S3 client, whose usual transport is not in Hadoop's release of the SDK. -->
+          <groupId>software.amazon.awssdk</groupId><artifactId>url-connection-client</artifactId>
+          <version>2.29.52</version>
         </dependency>
       </dependencies>
     </profile>

@@ -62,9 +62,10 @@ def classpath(profile: str = "hadoop") -> list[str]:
         if not (folder / "resources").exists():
             say(f"Fetching the {profile} jars into {folder}")
             fetch = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={folder / 'jars'}"]
-            if subprocess.run(
-                [program("mvn"), "-B", "-q", "-f", _POM, "-P", profile, *fetch], stdout=sys.stderr
-            ).returncode:
+            # A Java that we fetched does not trust the machine's own certificates, which a proxy may need.
+            env = {name: value for name, value in os.environ.items() if name != "JAVA_HOME" or not shutil.which("java")}
+            command = [program("mvn"), "-B", "-q", "-f", _POM, "-P", profile, *fetch]
+            if subprocess.run(command, stdout=sys.stderr, env=env).returncode:
                 raise ClusterError("Maven could not fetch Hadoop. Its message is above.")
             # The daemons do not start without folders for their web pages, which the jars lack.
             for page in ("hdfs", "datanode", "static"):
