@@ -127,6 +127,8 @@ class UploadStage(Stage):
             started.add(self.location.path)
             uploads = self.storage.open_uploads(self.location.path)
             in_parallel(self.storage.abort, [each for each in uploads if each.path in started])
+        # Those of tasks that were killed as they wrote a part whose name comes late.
+        in_parallel(self.storage.abort, list(self.storage.open_uploads(f"{self.folder.path}/")))
         self.folder.delete()
 
     def _destination(self, name: str) -> str:
