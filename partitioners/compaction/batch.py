@@ -126,6 +126,8 @@ def _format(table: Table, source: Source, goal: Goal, rewrites: Sequence[Rewrite
     unsorted = replace(source, description=replace(source.description, sorts=not goal.cluster))
     form: Any = unsorted.checked_format(table.job, None)
     table.check_faithful(form, rewrites)
+    if table.filtered_leaves:
+        form.add_filters(table.filtered_leaves)
     if not goal.cluster:
         return form
     form.skip_by_keys()

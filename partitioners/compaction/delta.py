@@ -2,15 +2,18 @@
 
 import json
 import re
+import tempfile
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, unquote
 
 import pyarrow as pa
 import pyspark
-from pyspark.errors import AnalysisException
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
@@ -28,8 +31,9 @@ from partitioners.order.key_spec import Key
 from partitioners.spark import internals
 from partitioners.spark.runner import SparkRunner
 from partitioners.storage.base import Location
+from partitioners.storage.s3 import S3Storage
 
-_DELTA = "org.apache.spark.sql.delta"
+_DELTA, _KERNEL = "org.apache.spark.sql.delta", "io.delta.kernel"
 _EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
 _TYPES = {"byte": pa.int8(), "short": pa.int16(), "integer": pa.int32()}
 _TYPES |= {"timestamp": SPARK_TIMESTAMP, "timestamp_ntz": pa.timestamp("us")}
@@ -53,6 +57,10 @@ def _seq(items: Any) -> Any:
     return internals.java_class("scala.jdk.javaapi.CollectionConverters").asScala(items).toList()
 
 
+def _map(pairs: Mapping[str, str]) -> Any:
+    return internals.java_class("org.apache.spark.api.python.PythonUtils").toScalaMap(pairs)
+
+
 def _some(value: Any) -> Any:
     return internals.java_class("scala.Option").apply(value)
 
@@ -68,7 +76,7 @@ class DeltaTable(LogTable):
     conflicts = ("java.util.ConcurrentModificationException",)
 
     def __init__(self, name: str, root: Location, job: Job, runner: SparkRunner) -> None:
-        super().__init__(name, root, job, runner)
+        super().__init__(name, root, job, runner, runner.locate)
         if not has_class(f"{_DELTA}.DeltaLog") or _EXTENSION not in runner.conf.get("spark.sql.extensions", ""):
             release = ".".join(pyspark.__version__.split(".")[:2])
             raise UsageError(
@@ -76,13 +84,19 @@ class DeltaTable(LogTable):
                 f"io.delta:delta-spark_{release}_2.13:VERSION --conf spark.sql.extensions={_EXTENSION} "
                 f"--conf spark.sql.catalog.spark_catalog={_DELTA}.catalog.DeltaCatalog"
             )
+        is_guarded = has_class("io.delta.storage.S3LogStore") or any("delta.logStore." in key for key in runner.conf)
+        if isinstance(root.storage, S3Storage) and not is_guarded:
+            job.say(
+                "On S3 this release of Delta lets two applications overwrite each other's commit. If others write "
+                f"{name} meanwhile, give all of them Delta 4.5 or a log store for several clusters."
+            )
         self._json = _delta("util.JsonUtils").mapper()
 
     def files(self, where: str | None) -> list[TableFile]:
         self._log = _delta("DeltaLog").forTable(internals.java_session(self.runner.spark), self.root.uri)
         self._snapshot = self._log.update(False, _some(None), _some(None))
         self._read_metadata()
-        adds = self._parsed(self._snapshot.allFiles().collect())
+        adds = self._adds_by_kernel() or self._parsed(self._snapshot.allFiles().collect())
         if where is not None:
             adds = self._meeting(where, adds)
         adds.sort(key=lambda add: add["path"])
@@ -151,11 +165,29 @@ class DeltaTable(LogTable):
         actions.addAll(self._actions("RemoveFile", removes))
         nothing = _seq(self._actions("AddFile", []))
         operation = _delta("DeltaOperations$Optimize")(nothing, nothing, False, _some(None), False)
-        tags = internals.java_class("org.apache.spark.api.python.PythonUtils").toScalaMap(
-            {"delta.rowTracking.preserved": "true"} if self._lineage else {}
-        )
+        tags = _map({"delta.rowTracking.preserved": "true"} if self._lineage else {})
         # It has read nothing, so only a commit that removed one of the same files, or changed the table, is a conflict.
         self._log.startTransaction(_some(None), _some(self._snapshot)).commit(_seq(actions), operation, tags)
+
+    def _adds_by_kernel(self) -> list[Any] | None:
+        """Spark's query for the live files takes longer to compile than a small table takes to rewrite.
+
+        Delta's Kernel needs none. It can tell spellings of one path apart, so the log's checksum must bear it out.
+        """
+        checksum = self._snapshot.checksumOpt()
+        if checksum.isEmpty() or not has_class(f"{_KERNEL}.defaults.engine.DefaultEngine"):
+            return None
+        engine = internals.java_class(f"{_KERNEL}.defaults.engine.DefaultEngine").create(self._log.newDeltaHadoopConf())
+        with tempfile.TemporaryDirectory() as folder, suppress(Py4JJavaError, PySparkException):
+            table = internals.java_class(f"{_KERNEL}.Table").forPath(engine, self.root.uri)
+            scan = table.getSnapshotAsOfVersion(engine, self._snapshot.version()).getScanBuilder().build()
+            rows = internals.java_class(f"{_KERNEL}.internal.util.Utils").intoRows(scan.getScanFiles(engine, True))
+            engine.getJsonHandler().writeJsonFileAtomically(f"file:{folder}/adds", rows, True)
+            with open(f"{folder}/adds", "rb") as lines:
+                adds = [json.loads(line)["add"] for line in lines]
+            stated = checksum.get().numFiles(), checksum.get().tableSizeBytes()
+            return adds if (len(adds), sum(add["size"] for add in adds)) == stated else None
+        return None
 
     def _read_metadata(self) -> None:
         protocol, metadata = self._parsed(self._snapshot.protocol()), self._parsed(self._snapshot.metadata())

@@ -22,6 +22,10 @@ def path_of(key: Key) -> Path:
     return tuple(part.lower() for part in split_name(str(key.column)))
 
 
+def is_own_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name))
+
+
 class Mark(NamedTuple):
     run: str  # the files of one run are in order among themselves
     file_nbytes: int  # the size that it aimed at

@@ -5,6 +5,7 @@ import re
 import struct
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -15,12 +16,14 @@ from pyspark.sql import functions as F
 
 from partitioners.compaction.figures import FIELD_ID, Figures
 from partitioners.compaction.goal import Goal, Path
+from partitioners.compaction.iceberg_storage import locate_as_catalog
 from partitioners.compaction.log_table import LogTable, Placed, java_list
 from partitioners.compaction.spark_reading import LOGICAL_NAME
 from partitioners.compaction.table import Replacement, Rewrite, TableFile
 from partitioners.errors import UsageError
 from partitioners.files.job import Job
 from partitioners.formats.columnar.parquet_heritage import WRITABLE_CODECS
+from partitioners.formats.table_schema import leaf_fields
 from partitioners.order.instants import SPARK_TIMESTAMP
 from partitioners.order.key_spec import Key, quote_name
 from partitioners.spark import internals
@@ -31,6 +34,7 @@ _TYPES = {"int": pa.int32(), "time": pa.time64("us"), "uuid": pa.binary(16)}
 _TYPES |= {"timestamp": pa.timestamp("us"), "timestamptz": SPARK_TIMESTAMP}
 _LINEAGE = {"_row_id": 2147483540, "_last_updated_sequence_number": 2147483539}  # with their reserved ids
 _LATEST_VERSION = 3
+_FILTERED = "write.parquet.bloom-filter-enabled.column."
 
 
 def iceberg(name: str) -> Any:
@@ -50,7 +54,8 @@ class IcebergTable(LogTable):
     conflicts = tuple(f"org.apache.iceberg.exceptions.{name}Exception" for name in ("Validation", "CommitFailed"))
 
     def __init__(self, name: str, table: Any, job: Job, runner: SparkRunner) -> None:
-        super().__init__(name, runner.locate(table.location()), job, runner)
+        reach = partial(locate_as_catalog, table.io(), runner)
+        super().__init__(name, reach(table.location()), job, runner, reach)
         self._table = table
         self._labels: dict[str, str] = {}
         self._paths: dict[Location, str] = {}
@@ -178,6 +183,10 @@ class IcebergTable(LogTable):
         columns = json.loads(iceberg("SchemaParser").toJson(self._planned.schema()))["fields"]
         lineage = [{"name": name, "id": number, "type": "long"} for name, number in _LINEAGE.items()]
         self.set_schema(list(map(self._field, columns + lineage * self._has_lineage)))
+        name_of = self._planned.schema().findColumnName
+        asked = {name for name, value in properties.items() if name.startswith(_FILTERED) and value.lower() == "true"}
+        leaves = enumerate(int(field.metadata[FIELD_ID]) for field in leaf_fields(self.schema) if asked)
+        self.filtered_leaves = [leaf for leaf, number in leaves if f"{_FILTERED}{name_of(number)}" in asked]
         scalars = {int(field.metadata[FIELD_ID]): (path, field.type) for path, field in _scalars(self.schema, ())}
         mode = iceberg("MetricsUtil").metricsMode
         self._floats = {

@@ -1,8 +1,9 @@
 """What Delta and Iceberg share: a log says which files count, and its own library commits to it in the driver's JVM."""
 
+import posixpath
 import re
 from abc import abstractmethod
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -14,7 +15,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
 
 from partitioners.compaction.figures import shape_of
-from partitioners.compaction.goal import Goal
+from partitioners.compaction.goal import Goal, is_own_name
 from partitioners.compaction.spark_reading import LOGICAL_NAME, is_carried, read_by_spark
 from partitioners.compaction.table import Replacement, Rewrite, Table, TableFile
 from partitioners.errors import DataError, PartitionersError, UsageError
@@ -29,6 +30,7 @@ from partitioners.storage import local
 from partitioners.storage.base import Entry, Location, in_parallel
 from partitioners.storage.listing import InputFile
 from partitioners.storage.local import mapped
+from partitioners.storage.s3 import S3Storage
 
 _MOST_CONFLICTS = 16  # in one batch. Past that, what is left of it is planned again
 _TYPES = {"boolean": pa.bool_(), "long": pa.int64(), "float": pa.float32(), "double": pa.float64()}
@@ -54,10 +56,13 @@ class LogTable(Table):
     conflicts: tuple[str, ...]  # the classes of the errors that say that a commit was refused
     codec: str | None = None  # where the table asks for one
 
-    def __init__(self, name: str, root: Location, job: Job, runner: SparkRunner) -> None:
+    def __init__(
+        self, name: str, root: Location, job: Job, runner: SparkRunner, reach: Callable[[str], Location]
+    ) -> None:
         super().__init__(name, root, job)
-        self.runner = runner
-        self._folders: dict[str, Location] = {}
+        self.runner, self._reach = runner, reach
+        is_on_s3 = isinstance(root.storage, S3Storage)
+        self._folders = {root.storage.uri(""): Location(root.storage, "/")} if is_on_s3 else {}
 
     @abstractmethod
     def frame(self, rewrites: Sequence[Rewrite]) -> Iterator[tuple[DataFrame, Column, Mapping[str, int]]]:
@@ -120,6 +125,12 @@ class LogTable(Table):
                 frame, file_column, numbers, self.schema, rewrites, goal, self.codec, work, self.runner
             )
 
+    def recover(self, changes: bool) -> None:
+        """On S3 a move is a copy, and one that was cut short is an open upload."""
+        if changes and isinstance(storage := self.root.storage, S3Storage):
+            uploads = storage.open_uploads(f"{self.root.path}/")
+            in_parallel(storage.abort, [each for each in uploads if is_own_name(posixpath.basename(each.path))])
+
     def commit(self, replacements: Sequence[Replacement], goal: Goal) -> list[Replacement]:
         """A refused commit is halved, so that one partition's conflict does not cost the work on the others."""
         placed = {
@@ -171,12 +182,12 @@ class LogTable(Table):
         ]
 
     def locate(self, path: str) -> Location:
-        """Asks the JVM once for each file system."""
+        """Asks the JVM once for each file system. On S3, the table's bucket is reached as its folder is."""
         split = re.fullmatch(r"([a-zA-Z][\w+.-]*:(?://[^/]*)?|)/(.*)", path, re.DOTALL)
         if not split or split[1].startswith("viewfs"):
-            return self.runner.locate(path)
+            return self._reach(path)
         if split[1] not in self._folders:
-            self._folders[split[1]] = self.runner.locate(f"{split[1]}/")
+            self._folders[split[1]] = self._reach(f"{split[1]}/")
         return self._folders[split[1]] / re.sub("/+", "/", split[2]).lstrip("/")
 
 

@@ -1,8 +1,10 @@
 """Finds out which kind of table a path or a name stands for."""
 
 import os
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from partitioners.compaction.folder import FolderTable, refusal_of
@@ -43,7 +45,23 @@ def open_table(given: PathLike, job: Job, is_unbucketed: bool) -> Iterator[Table
 
 
 def _spark(job: Job, reason: str) -> SparkRunner:
-    return job.leave_to_spark(NeedsSpark(reason), silently=True)
+    runner = job.leave_to_spark(NeedsSpark(reason), silently=True)
+    if runner.is_local:
+        threading.Thread(target=_start_workers, args=(runner,), daemon=True).start()
+    return runner
+
+
+def _start_workers(runner: SparkRunner) -> None:
+    """While the JVM loads the table's library, on one core."""
+    slots, load = runner.context.defaultParallelism, runner.task(_load_engine, ())
+    with suppress(Exception):  # the job meets the same fault, or has ended
+        runner.context.parallelize(range(slots), slots).mapPartitionsWithIndex(load).collect()
+
+
+def _load_engine(_: int, items: Iterator[int]) -> Iterator[int]:
+    for module in ("partitioners.compaction.batch", "partitioners.formats.columnar.parquet"):
+        import_module(module)
+    return items
 
 
 def _at(location: Location, job: Job, is_unbucketed: bool) -> Table:

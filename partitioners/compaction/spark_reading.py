@@ -57,6 +57,9 @@ class _StoredFormat(BatchFormat):
     def skip_by_keys(self) -> None:
         self._output.skip_by(self.key_paths)
 
+    def add_filters(self, leaves: Sequence[int]) -> None:
+        self._output.add_filters(leaves)
+
     def writer(self, stream: BinaryIO) -> AbstractContextManager[Callable[[pa.RecordBatch], object]]:
         return self._output.writer(stream)
 

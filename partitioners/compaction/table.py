@@ -72,6 +72,7 @@ class Table(ABC):
 
     kind: str  # for the result
     file_format = "parquet"
+    filtered_leaves: Sequence[int] = ()  # the columns that the table asks Bloom filters for, by their places in a file
 
     def __init__(self, name: str, root: Location, job: Job) -> None:
         self.name, self.root, self.job = name, root, job

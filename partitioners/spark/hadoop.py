@@ -19,7 +19,7 @@ from partitioners.storage.hdfs import JVM_CLIENTS, HdfsStorage
 from partitioners.storage.local import LocalStorage
 from partitioners.storage.remote import Login
 from partitioners.storage.s3 import S3Storage
-from partitioners.storage.s3_client import SECRETS
+from partitioners.storage.s3_client import S3_SETTINGS, SECRETS
 from partitioners.storage.schemes import S3_SCHEMES, SETTINGS, UnsupportedScheme, locate, token_issuer
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def locate_for_tasks(context: SparkContext, text: str) -> Location:
     settings = _settings(context)
     scheme, _, rest = (text if "://" in text else settings.get("fs.defaultFS", "")).partition("://")
     if scheme.lower() in S3_SCHEMES:
-        settings |= _stored_keys(context, rest.partition("/")[0])
+        settings |= _stored_keys(internals.hadoop_configuration(context), rest.partition("/")[0])
     location = locate(text, settings, lambda uri: _login(context, uri and token_issuer(uri, settings)))
     if isinstance(storage := location.storage, HdfsStorage):
         JVM_CLIENTS[storage] = lambda: JvmHdfsStorage(storage.uri(""), file_system(context, storage.uri("/")))
@@ -43,6 +43,12 @@ def locate_for_tasks(context: SparkContext, text: str) -> Location:
             # Spark lists the same path with the JVM's client.
             JvmHdfsStorage(storage.uri(""), file_system(context, storage.uri("/"))).catch_up()
     return location
+
+
+def locate_on_s3(conf: Any, text: str) -> Location:
+    """By a Hadoop configuration other than the context's, such as a catalog's."""
+    settings = {key: value.strip() for key, value in dict(conf.getValByRegex(f"^(?:{S3_SETTINGS})$")).items()}
+    return locate(text, settings | _stored_keys(conf, text.split("/")[2]))
 
 
 def locate_for_spark(context: SparkContext, text: str) -> Location:
@@ -99,9 +105,9 @@ def _settings(context: SparkContext) -> dict[str, str]:
     }
 
 
-def _stored_keys(context: SparkContext, bucket: str) -> dict[str, str]:
+def _stored_keys(given: Any, bucket: str) -> dict[str, str]:
     """S3's keys from Hadoop's credential stores, such as a JCEKS file."""
-    conf = internals.java_class("org.apache.hadoop.conf.Configuration")(internals.hadoop_configuration(context))
+    conf = internals.java_class("org.apache.hadoop.conf.Configuration")(given)
     prefixes = ("fs.s3a.", f"fs.s3a.bucket.{bucket}.")
     stores = [conf.get(f"{prefix}security.credential.provider.path") for prefix in (*prefixes[::-1], "hadoop.")]
     if not any(stores):

@@ -38,6 +38,7 @@ class ParquetFormat(TableFormat):
 
     suffix = ParquetOutput.suffix
     write_nbytes = ParquetOutput.write_nbytes
+    _output: ParquetOutput
 
     def __init__(
         self, files: Sequence[InputFile], keys: Sequence[Key], compression: str | None, is_sorted: bool, site: Site
@@ -72,6 +73,9 @@ class ParquetFormat(TableFormat):
         if self._shifted:
             raise NeedsSpark(f"Spark moves the INT96 timestamps of {self._shifted} to its time zone")
         return super().for_other_format()
+
+    def add_filters(self, leaves: Sequence[int]) -> None:
+        self._output.add_filters(leaves)
 
     def pieces(self, file: InputFile, nbytes: int) -> list[Piece]:
         if not file.size:  # Spark skips these too

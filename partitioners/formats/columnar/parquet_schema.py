@@ -153,7 +153,7 @@ def can_have_statistics(kind: pa.DataType, leaf: Struct) -> bool:
 def can_be_filtered(kind: pa.DataType, leaf: Struct) -> bool:
     """Whether values have the bytes that a reader would look for. A decimal of any length gets more than it needs."""
     is_padded = types.is_decimal(kind) and value_of(leaf, PHYSICAL) == _BYTES
-    return not (is_padded or types.is_null(kind))
+    return not (is_padded or types.is_null(kind) or types.is_boolean(kind))
 
 
 def _elements(field: pa.Field, name: str, is_legacy: bool, repetition: int | None = None) -> list[Struct]:

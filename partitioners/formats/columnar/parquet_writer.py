@@ -101,14 +101,12 @@ class ParquetOutput(TableOutput):
             "use_dictionary": [path for number, path in enumerate(paths) if number not in plain],
             "dictionary_pagesize_limit": max(_DICTIONARY_NBYTES, 2 * largest),
             "write_statistics": [path for path in paths if path not in without_statistics],
-            "bloom_filter_options": {
-                paths[number]: self._bloom_filter
-                for number in heritage.filtered
-                if schemas.can_be_filtered(leaves[number].type, stored[number][1])
-            },
+            "bloom_filter_options": {},
         }
         self._table, self._paths, self._floats = pa.schema(list(map(bare, table))), paths, floats
-        self._varied = {n for n in plain - floats if schemas.can_be_filtered(leaves[n].type, stored[n][1])}
+        self._filterable = {n for n, leaf in enumerate(leaves) if schemas.can_be_filtered(leaf.type, stored[n][1])}
+        self._varied = (plain - floats) & self._filterable
+        self.add_filters(heritage.filtered)
         self._sorted_leaves = []
         for (key, _), leaf in zip(order, key_leaves, strict=True):
             if key.ebcdic or not key.case_sensitive:
@@ -125,7 +123,11 @@ class ParquetOutput(TableOutput):
                 self._float_keys.append(path)
                 self._options["write_statistics"].append(self._paths[leaf])
             elif leaf in self._varied:
-                self._options["bloom_filter_options"][self._paths[leaf]] = self._bloom_filter
+                self.add_filters([leaf])
+
+    def add_filters(self, leaves: Collection[int]) -> None:
+        for leaf in self._filterable.intersection(leaves):
+            self._options["bloom_filter_options"][self._paths[leaf]] = self._bloom_filter
 
     @contextmanager
     def writer(self, stream: BinaryIO) -> Iterator[Callable[[pa.RecordBatch], None]]:
