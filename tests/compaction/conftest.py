@@ -12,9 +12,9 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session")
 def lake_conf(request, tmp_path_factory):
-    from scripts.devcluster.lake import HAS_ICEBERG, lake_settings
+    from scripts.devcluster.lake import lake_settings
 
-    with_s3 = HAS_ICEBERG and request.config.getoption("--slow")
+    with_s3 = request.config.getoption("--slow")
     return lake_settings(tmp_path_factory.mktemp("lake"), with_s3) | {
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",

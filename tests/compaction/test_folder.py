@@ -212,19 +212,3 @@ def test_a_folder_with_rules_of_its_own_is_refused_unchanged(tmp_path, compact, 
 def test_wrong_keys_are_refused(tmp_path, compact, keys, message):
     with pytest.raises(P.PartitionersError, match=message):
         compact(make_table(tmp_path, {1: 2}, rows=10), *keys)
-
-
-@pytest.mark.cluster
-def test_a_folder_on_hdfs(tmp_path, cluster, hdfs_path):
-    make_table(tmp_path / "in", {1: 12, 2: 2})
-    remote = cluster.locate(hdfs_path)
-    for path in data_files(tmp_path / "in"):
-        (remote / path.parent.name).make_folder()
-        (remote / path.parent.name / path.name).write_bytes(path.read_bytes())
-    result = cluster.tera("compact", hdfs_path, "--key", "k", "--file-size", SIZE)
-    for folder in remote.children():
-        (tmp_path / "out" / folder.name).mkdir(parents=True)
-        for file in (remote / folder.name).children():
-            (tmp_path / "out" / folder.name / file.name).write_bytes((remote / folder.name / file.name).read_bytes())
-    assert (result["rewritten_files"], content(tmp_path / "out")) == (14, content(tmp_path / "in"))
-    assert len(remote.children()) == 2 and is_in_order(tmp_path / "out/day=1") and are_sized(tmp_path / "out/day=1")

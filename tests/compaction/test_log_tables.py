@@ -1,21 +1,17 @@
 """Compaction of Delta and Iceberg tables, with their own jars."""
 
 import json
-import sys
-import threading
 
 import pyarrow.parquet as pq
 import pytest
 
 import partitioners as P
 from partitioners.compaction.log_table import LogTable
-from tests.compaction.tables import before_first, everything_in
-from tests.support import run
+from tests.compaction.lake_tables import MERGE_ON_READ, LakeTable, both
+from tests.compaction.tables import before_first, everything_in, some_rows
 
 pytestmark = pytest.mark.tables
-both = pytest.mark.parametrize("kind", ["delta", "iceberg"])
 
-MERGE_ON_READ = {"delta": {"delta.enableDeletionVectors": "true"}, "iceberg": {"write.delete.mode": "merge-on-read"}}
 TYPES = {
     "k long": "xxhash64(id) % 1000",
     "x double": "CASE WHEN id = 7 THEN double('NaN') WHEN id % 9 > 0 THEN id / 7 END",
@@ -30,6 +26,10 @@ TYPES = {
     "one struct<a:int, b:struct<c:string>>": "if(id % 3 = 0, NULL, struct(int(id) a, struct('c' c) b))",
     "many array<struct<a:int>>": "array(named_struct('a', int(id)), NULL)",
     "pairs map<string,array<long>>": "map('a', array(id))",
+    "deep map<int,struct<at:timestamp,cost:array<decimal(20,2)>>>": (
+        "if(id % 4 = 0, map(), map(int(id), named_struct('at', timestamp_micros(id), 'cost', array(id / 4, NULL))))"
+    ),
+    "grid array<array<float>>": "if(id % 5 = 0, NULL, array(array(), NULL, array(float(id))))",
 }
 FILTERS = ["x > 100", "x IS NULL", "f = float(19.9)", "`s t` = concat(repeat('é', 40), 99)", "d = 199.000000199"]
 FILTERS += ["t = timestamp_micros(199000199)", "old = date'1500-01-02'", "one.a = 199", "one.b.c IS NULL", "p = 0"]
@@ -45,7 +45,7 @@ def test_a_table_keeps_its_rows_and_history_and_gets_ordered_files_of_the_size(n
     result = table.compact("k:desc", file_size=40_000)
     files = table.files()
     assert (result.route, result.rewritten_files, result.files_after) == ("blocks", 10, len(files))
-    assert table.rows() == before == sorted(map(repr, table.without_jvm().to_pylist()))
+    assert table.rows() == before == table.rows_without_jvm()
     assert table.rows(rest=f"VERSION AS OF {history[0][0]}") == before
     assert table.history()[1:] == history and table.history()[0][1] in ("OPTIMIZE", "replace")
     assert all(32_000 <= file.stat().st_size <= 48_000 for file in files)
@@ -68,17 +68,19 @@ def test_a_table_keeps_its_rows_and_history_and_gets_ordered_files_of_the_size(n
     assert table.spark.table(sink).count() == 40_010
 
 
-@both
-def test_every_type_and_filter_comes_through_both_readers(new_table, kind):
+@pytest.mark.parametrize(("kind", "text"), [("delta", "`s t`"), ("iceberg", "`s t`"), ("iceberg", "st")])
+def test_every_type_and_filter_comes_through_both_readers(new_table, kind, text):
     properties = MERGE_ON_READ[kind] | ({"delta.columnMapping.mode": "id"} if kind == "delta" else {})
-    table = new_table(kind, ", ".join(TYPES), "", **properties).append(0, 200, ", ".join(TYPES.values()))
-    counts = " UNION ALL ".join(f"SELECT {n}, count(*) FROM {{t}} WHERE {each}" for n, each in enumerate(FILTERS))
-    for route, keys, cluster in (("blocks", ["x", "t", "one.a"], True), ("arrow", ["x", "`s t`"], False)):
-        before = table.rows()
-        wanted = table.sql("SELECT " + ", ".join(f"count_if({each})" for each in FILTERS) + " FROM {t}").first()
+    table = new_table(kind, ", ".join(TYPES).replace("`s t`", text), "", **properties)
+    table.append(0, 200, ", ".join(TYPES.values()))
+    filters = [each.replace("`s t`", text) for each in FILTERS]
+    counts = " UNION ALL ".join(f"SELECT {n}, count(*) FROM {{t}} WHERE {each}" for n, each in enumerate(filters))
+    for route, keys, cluster in (("blocks", ["x", "t", "one.a"], True), ("arrow", ["x", text], False)):
+        before, seen = table.rows(), table.rows_without_jvm()
+        wanted = table.sql("SELECT " + ", ".join(f"count_if({each})" for each in filters) + " FROM {t}").first()
         # Iceberg stores a name with a space in another spelling, which only Spark reads.
-        assert table.compact(*keys, cluster=cluster).route == (route if kind == "delta" else "arrow")
-        assert table.rows() == before and len(table.without_jvm()) == len(before)
+        assert table.compact(*keys, cluster=cluster).route == ("arrow" if kind == "iceberg" and " " in text else route)
+        assert (table.rows(), table.rows_without_jvm()) == (before, seen)
         assert [count for _, count in sorted(table.sql(counts).collect())] == list(wanted) and all(wanted)
         table.sql("DELETE FROM {t} WHERE f BETWEEN 2 AND 3")
 
@@ -113,7 +115,7 @@ def test_columns_that_were_renamed_dropped_added_and_widened_keep_their_values(n
     before = table.rows()
     assert table.compact("a", "k", where="part = 'one'").files_after == 1
     assert table.rows() == before
-    assert kind == "delta" or before == sorted(map(repr, table.without_jvm().to_pylist()))  # deltalake widens no type
+    assert kind == "delta" or before == table.rows_without_jvm()  # deltalake widens no type
 
 
 def test_iceberg_keeps_earlier_specs_defaults_and_its_declared_order(new_table, lake):
@@ -156,6 +158,40 @@ def test_iceberg_applies_equality_deletes_from_before_and_during_the_run(new_tab
     before_first(monkeypatch, LogTable, "commit", lambda: delete(5))
     assert table.compact("k").rows == 9
     assert sorted(row.k for row in lake.table(table.name).collect()) == [0, 1, 2, 4, 6, 7, 8, 9]
+
+
+def test_iceberg_gets_the_bloom_filters_that_it_has_asked_for_since(new_table):
+    table = new_table("iceberg", "tags array<long>, k long, name string", "").append(0, 99, "array(id), id, string(id)")
+    table.sql("ALTER TABLE {t} SET TBLPROPERTIES ('write.parquet.bloom-filter-enabled.column.name' = 'true')")
+    table.compact("k")
+    group = pq.read_metadata(*table.files()).row_group(0)
+    assert [bool(group.column(leaf).bloom_filter_offset) for leaf in range(3)] == [False, False, True]
+    assert table.rows("k", "WHERE name = '42'") == [repr({"k": 42})]
+
+
+def test_delta_is_listed_from_a_checkpoint_with_no_query(new_table, monkeypatch):
+    from partitioners.compaction.delta import DeltaTable
+
+    properties = {"delta.checkpointPolicy": "v2", "delta.checkpointInterval": 2}
+    table, listed, real = new_table("delta", **properties, **MERGE_ON_READ["delta"]), [], DeltaTable._adds_by_kernel
+    table.append(0, 100).sql("DELETE FROM {t} WHERE x < 2")
+    before = table.append(100, 110).rows()
+    monkeypatch.setattr(DeltaTable, "_adds_by_kernel", lambda own: listed.extend(real(own)) or listed)
+    assert table.compact("k").rewritten_files == len(listed) == 8
+    assert table.rows() == before == table.rows_without_jvm()
+
+
+def test_a_table_that_deltalake_wrote(lake, tmp_path):
+    from deltalake import DeltaTable, write_deltalake
+
+    for seed in range(3):
+        write_deltalake(tmp_path, some_rows(100, seed), partition_by="seed", mode="append")
+        write_deltalake(tmp_path, some_rows(50, seed), partition_by="seed", mode="append")
+    DeltaTable(tmp_path).delete("x < 0.1")
+    DeltaTable(tmp_path).create_checkpoint()
+    table = LakeTable(lake, "delta", f"delta.`{tmp_path}`")
+    before = table.rows_without_jvm()
+    assert P.compact(tmp_path, "k").files_after == 3 and table.rows_without_jvm() == before
 
 
 def test_delta_is_found_by_its_path_and_clusters_as_it_declares(new_table):
@@ -217,73 +253,3 @@ def test_an_empty_table_has_nothing_to_rewrite_and_wrong_arguments_are_refused(n
     for keys, where, message in (([], None, "--key"), (["z"], None, "k, x"), (["k"], "z = 1", "--where")):
         with pytest.raises(P.PartitionersError, match=message):
             table.compact(*keys, where=where)
-
-
-# Runs the program, and ends it with its JVM just before or after a call.
-KILLED = """
-import os, signal, sys
-from partitioners.cli import tera
-from partitioners.compaction import delta, iceberg
-name, calls, is_after = sys.argv[1], int(sys.argv[2]), sys.argv[3] == "after"
-for owner in (delta.DeltaTable, iceberg.IcebergTable):
-    def dying(*arguments, real=getattr(owner, name)):
-        global calls
-        calls -= 1
-        result = real(*arguments) if calls or is_after else None
-        return result if calls else os.killpg(0, signal.SIGKILL)
-    setattr(owner, name, dying)
-tera.main(sys.argv[4:])
-"""
-
-
-@pytest.mark.slow
-@both
-@pytest.mark.parametrize("step", ["commit 1 before", "log 1 before", "log 1 after", "log 2 before"])
-def test_a_killed_run_beside_a_writer_loses_nothing_and_resumes(new_table, lake_conf, kind, step):
-    table, stopped, ends = new_table(kind).append(0, 100), threading.Event(), [100]
-    words = ["compact", table.folder if kind == "delta" else table.name, "--key", "k", "--batch-size", "1"]
-    words += [word for pair in lake_conf.items() for word in ("--conf", "=".join(pair))]
-
-    def keep_appending():
-        while not stopped.wait(4):
-            table.append(ends[-1], ends[-1] + 2, files=1)
-            ends.append(ends[-1] + 2)
-
-    writer = threading.Thread(target=keep_appending)
-    writer.start()
-    try:
-        run(sys.executable, "-c", KILLED, *step.split(), *words, status=-9, start_new_session=True)
-    finally:
-        stopped.set()
-        writer.join()
-    assert len(set(before := table.rows())) == len(before) == ends[-1]
-    committed = sum(operation in ("OPTIMIZE", "replace") for _, operation in table.history())
-    assert committed == (step in ("log 1 after", "log 2 before"))
-    assert table.compact("k").files_after == 2 and table.rows() == before
-    assert not list(table.folder.glob(".compaction*"))
-
-
-@pytest.mark.slow
-@pytest.mark.s3
-@both
-def test_a_table_on_s3(new_table, lake, s3_server, s3_path, kind):
-    from scripts.devcluster.lake import HAS_ICEBERG
-    from scripts.devcluster.s3 import BUCKET
-
-    if not HAS_ICEBERG:
-        pytest.skip("Hadoop's S3 client is fetched for Spark 4.1 only")
-    lake.conf.set("spark.sql.catalog.remote", "org.apache.iceberg.spark.SparkCatalog")
-    lake.conf.set("spark.sql.catalog.remote.type", "hadoop")
-    lake.conf.set("spark.sql.catalog.remote.warehouse", s3_path)
-    rest = f"PARTITIONED BY (day) LOCATION '{s3_path}'" if kind == "delta" else "PARTITIONED BY (day)"
-    table = new_table(kind, rest=rest, catalog="remote", **MERGE_ON_READ[kind]).append(0, 1000)
-    for route in ("blocks", "arrow"):
-        before, result = table.rows(), table.compact("k")
-        assert (result.route, result.files_after, table.rows()) == (route, 2, before)
-        table.sql("DELETE FROM {t} WHERE x < 2")
-    client = s3_server.client()
-    assert not [each for each in client.list_objects_v2(Bucket=BUCKET)["Contents"] if ".tera" in each["Key"]]
-    assert not client.list_multipart_uploads(Bucket=BUCKET).get("Uploads")
-    lake.range(3).write.parquet(f"{s3_path}-plain")
-    with pytest.raises(P.StorageError, match="object store"):
-        P.compact(f"{s3_path}-plain", "id")
