@@ -105,16 +105,7 @@
       </dependencies>
     </profile>
     <profile>
-      <!-- Delta and Iceberg reach their logs on S3 through Hadoop's client, of the release that Spark has. -->
-      <id>s3a-4.3</id>
-      <dependencies>
-        <dependency>
-          <groupId>org.apache.hadoop</groupId><artifactId>hadoop-aws</artifactId>
-          <version>3.5.0</version>
-        </dependency>
-      </dependencies>
-    </profile>
-    <profile>
+      <!-- Delta and Iceberg reach their logs on S3 through Hadoop's client. This one is for Spark 4.1's Hadoop. -->
       <id>s3a-4.1</id>
       <dependencies>
         <dependency>
