@@ -44,7 +44,7 @@ def assert_refused(root, output, message, one_file=False):
         ["part-r-00000/data", "part-r-00000/index"],
         ["part-r-00000.tfrecord", "part-r-00001.tfrecord", "_SUCCESS"],
         ["_temporary/0/task/part-00000"],
-        [SPARK_PART, SPARK_PART.replace("-c000", "_00003.c000"), "_common_metadata", "_committed_123"],
+        [SPARK_PART, SPARK_PART.replace("-c000", ".c001"), "_common_metadata", "_committed_123"],
         ["_SUCCESS", f"a=1/b=x/{SPARK_PART}", f"a=2/b=y/{SPARK_PART}"],
     ],
 )
