@@ -18,16 +18,19 @@ from partitioners.formats.columnar.parquet_reader import open_rows
 from partitioners.formats.columnar.parquet_survey import Layout, Surveyed, footer_indices, layout_of, survey_footers
 from partitioners.formats.columnar.parquet_writer import ParquetOutput
 from partitioners.formats.columnar.spark_entry import SPARK_SCHEMA, has_collation
+from partitioners.formats.columnar.steps import too_large
 from partitioners.formats.columnar.table import PROBED_ROWS, WHOLE_FILE, Selection, TableFormat
 from partitioners.formats.columnar.widening import ColumnClash, match_names, merge_schemas
 from partitioners.formats.site import Site
 from partitioners.formats.spark_rules import NeedsSpark
-from partitioners.formats.table_schema import column_at, leaf_fields
+from partitioners.formats.table_schema import column_at, leaf_count, leaf_fields
 from partitioners.order import arrow_buffers as buffers
 from partitioners.order.instants import EXACT_KEY
 from partitioners.order.key_spec import Key
 from partitioners.storage.listing import InputFile
 from partitioners.units import MIB
+
+_COLUMN_NBYTES = 20 * 1024  # what footers, readers and blocks take for a column, however few its rows
 
 
 class ParquetFormat(TableFormat):
@@ -45,6 +48,9 @@ class ParquetFormat(TableFormat):
     ) -> None:
         self._binary_as_string, self._doubted = site.is_on("spark.sql.parquet.binaryAsString"), set[str]()
         found, stored = self._survey(files, site)
+        if (leaves := sum(map(leaf_count, stored.types))) * _COLUMN_NBYTES > site.worker_nbytes:
+            needed = leaves * _COLUMN_NBYTES
+            raise too_large(f"{found[0].file} has {leaves:,} columns, with figures and buffers", needed, needed)
         variants = list({id(each.variant): each.variant for each in found}.values())
         indices = footer_indices(found, stored.names)
         stored = _with_indices(stored, indices)
