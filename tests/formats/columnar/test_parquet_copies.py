@@ -321,7 +321,7 @@ def test_any_flipped_bit_in_a_footer_is_read_or_named(folder):
         except DataError as error:
             messages.append(str(error))
     assert len(messages) > 100
-    assert [message for message in messages if "damaged-" not in message] == []
+    assert [message for message in messages if "damaged-" not in message or "{0}" in message] == []
 
 
 def test_repartitioning_keeps_the_labels_too(jobs, folder):
