@@ -37,7 +37,7 @@ from partitioners.order import arrow_buffers as buffers
 from partitioners.order.key_spec import Key
 from partitioners.spark import internals
 from partitioners.spark.internals import calls
-from partitioners.spark.internals.plans import collect_arrow, source_nbytes
+from partitioners.spark.internals.plans import collect_arrow, plan_of
 from partitioners.spark.runner import SparkRunner
 from partitioners.storage.base import Location
 from partitioners.storage.listing import InputFile
@@ -135,7 +135,7 @@ def move_batches(
 
 def _few_rows(rows: SparkRows) -> list[pa.RecordBatch] | None:
     """All the rows, if they come from few bytes and are few. One task reads them, which spares the limit a shuffle."""
-    if (source_nbytes(rows.frame) or 0) > _FEW_NBYTES:
+    if (plan_of(rows.frame).source_nbytes or 0) > _FEW_NBYTES:
         return None
     frame = rows.frame if rows.has_positions else calls.with_columns(rows.frame, "0L", ROW_ID)
     batches = collect_arrow(frame.coalesce(1).limit(_FEW_ROWS + 1))
