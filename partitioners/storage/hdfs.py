@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import io
 import itertools
 import os
 import re
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
 
 
 _HEARTBEAT_SECONDS = 3  # HDFS's default
+_WHOLE_NBYTES = 128 * 1024  # one call fetches this much in about the time of the shortest
 _REPORT_SECONDS = 0.02  # for a DataNode to tell the NameNode of a block
 
 # The driver's way to the same file system through its JVM.
@@ -83,6 +85,9 @@ class HdfsStorage:
 
     def open(self, path: str) -> BinaryIO:
         file = _OpenFile(self, path)
+        if 0 < file.size <= _WHOLE_NBYTES:
+            file.fill(0, content := memoryview(bytearray(file.size)))
+            return io.BytesIO(content)
         return cast(BinaryIO, StripeReader(file.size, file.fill, lambda: self._stripe_nbytes(path)))
 
     def _stripe_nbytes(self, path: str) -> int:
@@ -274,7 +279,11 @@ class _OpenFile:
         if reader.size < offset + len(view):
             raise OSError(errno.ESTALE, "The file got shorter while it was read", uri)
         with translated_errors(uri, self._storage.settings.login):
-            packets = reader.read_range_stream(offset, len(view))
+            packets: Iterator[bytes]
+            if len(view) <= _WHOLE_NBYTES:  # one call, where a stream takes three
+                packets = map(partial(reader.read_range, offset), [len(view)])
+            else:
+                packets = reader.read_range_stream(offset, len(view))
             if not self._has_read:
                 # DataNodes have a time limit already, but a first read also calls the NameNode.
                 first = within(3 * self._storage.patience.seconds, uri, packets.__next__)

@@ -5,9 +5,12 @@ import errno
 import os
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import batched, islice
 from queue import SimpleQueue
 from typing import Any
 
@@ -15,6 +18,7 @@ from partitioners.errors import UsageError
 from partitioners.units import parse_size
 
 _EXIT_SECONDS = 5
+_READERS, _MOST_IN_SHARE, _SHARE_SECONDS = 16, 16, 60
 
 # Worth another try, perhaps at another server.
 PASSING = (ConnectionError, TimeoutError)
@@ -124,6 +128,7 @@ class Patience:
 # Starting a thread costs more than a call to the NameNode does, so each waits at its queue for more work.
 _idle_threads: list[SimpleQueue[Callable[[], None]]] = []
 _unfinished: set[Future[Any]] = set()
+_watched = threading.local()  # whether another thread limits the time of all that this one does
 os.register_at_fork(after_in_child=_idle_threads.clear)
 os.register_at_fork(after_in_child=_unfinished.clear)
 
@@ -167,12 +172,38 @@ def silence(seconds: float, uri: str) -> TimeoutError:
 
 def within[T](seconds: float, uri: str, action: Callable[[], T]) -> T:
     """Puts a time limit on a call that has none. After a `TimeoutError` the call may still take effect."""
+    if getattr(_watched, "is_on", False):
+        return action()
     future = in_background(action)
     try:
         future.exception(seconds)
     except TimeoutError:
         raise silence(seconds, uri) from None
     return future.result()
+
+
+def read_each[T, R](read: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """`map` in threads, for very many short calls that change nothing.
+
+    A time limit on each call would cost more than the call does. So a share of them has one, and if that runs out, the
+    share is done again with the usual limits.
+    """
+
+    def watched(share: Sequence[T]) -> list[R]:
+        _watched.is_on = True
+        try:
+            return list(map(read, share))
+        finally:
+            _watched.is_on = False
+
+    shares = batched(items, min(_MOST_IN_SHARE, 1 + len(items) // _READERS), strict=False)
+    started = ((share, in_background(partial(watched, share))) for share in shares)
+    running = deque(islice(started, _READERS))
+    while running:
+        share, future = running.popleft()
+        results = future.result() if wait([future], _SHARE_SECONDS).done else map(read, share)
+        running.extend(islice(started, 1))
+        yield from results
 
 
 def rename_once(patience: Patience, rename: Callable[[], object], has_happened: Callable[[], bool]) -> None:

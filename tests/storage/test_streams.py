@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from partitioners.storage.remote import Patience, rename_once, within
+from partitioners.storage.remote import Patience, read_each, rename_once, within
 from partitioners.storage.streams import resuming_writer
 from partitioners.storage.stripes import StripeReader
 from partitioners.units import MIB
@@ -42,6 +42,22 @@ def test_goes_on_from_wherever_a_write_broke(breaks, lost, step):
     file = FlakyFile(breaks, lost)
     file.write(step)
     assert file.stored == CONTENT
+
+
+def test_a_share_of_reads_that_hangs_is_done_again_with_limits(monkeypatch):
+    monkeypatch.setattr("partitioners.storage.remote._SHARE_SECONDS", 0.2)
+    hangs, released = {70}, threading.Event()
+
+    def read(number):
+        if number in hangs:
+            hangs.clear()
+            released.wait()
+        return within(30, "a server", lambda: -number)
+
+    assert list(read_each(read, range(2000))) == [-number for number in range(2000)]
+    released.set()
+    with pytest.raises(ZeroDivisionError):
+        list(read_each(lambda number: 1 / number, range(-50, 50)))
 
 
 def test_fails_rather_than_leave_a_gap():

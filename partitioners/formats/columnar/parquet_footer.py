@@ -106,6 +106,11 @@ _recent_heads: list[Head] = []
 @lru_cache(maxsize=2)
 def read_footer(file: InputFile, with_content: bool = False) -> Footer:
     """`with_content` reads all of a small file."""
+    return footer_in(read_tail(file, with_content), file)
+
+
+def read_tail(file: InputFile, with_content: bool = False) -> bytearray:
+    """The end of a file, from its footer's start or before."""
     is_small = file.size <= (SMALL_FILE_NBYTES if with_content else _TAIL_NBYTES)
     with file.location.open() as stream:
         tail = bytearray(file.size if is_small else _TAIL_NBYTES)
@@ -120,7 +125,11 @@ def read_footer(file: InputFile, with_content: bool = False) -> Footer:
         if nbytes > len(tail):
             tail = bytearray(nbytes)
             read_exactly(stream, file.size - nbytes, tail, file)
-    footer = bytes(memoryview(tail)[-nbytes:-8])
+    return tail
+
+
+def footer_in(tail: bytearray, file: InputFile) -> Footer:
+    footer = bytes(memoryview(tail)[-8 - int.from_bytes(tail[-8:-4], "little") : -8])
     with reporting_damage(f"The footer of {file}", DAMAGE):
         head = next((head for head in _recent_heads if footer.startswith(head.stored)), None)
         if head is None:
@@ -130,4 +139,4 @@ def read_footer(file: InputFile, with_content: bool = False) -> Footer:
         parts = footer[len(head.stored) :].rsplit(bytes([len(ARROW_SCHEMA)]) + ARROW_SCHEMA, 1)
         rest = (bytes([len(_HIDDEN_ARROW_SCHEMA)]) + _HIDDEN_ARROW_SCHEMA).join(parts)
         metadata = schemas.open_footer(head.readable + rest).metadata
-    return Footer(metadata, head, pa.py_buffer(tail) if is_small else None)
+    return Footer(metadata, head, pa.py_buffer(tail) if len(tail) == file.size else None)

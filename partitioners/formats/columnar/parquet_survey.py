@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, starmap
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ from partitioners.errors import DAMAGE
 from partitioners.formats.columnar import arrow_entry, pandas_entry
 from partitioners.formats.columnar import parquet_schema as schemas
 from partitioners.formats.columnar.pandas_entry import IndexRange
-from partitioners.formats.columnar.parquet_footer import ARROW_SCHEMA, Footer, Head, check_chunks, read_footer
+from partitioners.formats.columnar.parquet_footer import ARROW_SCHEMA, Footer, Head, check_chunks, footer_in, read_tail
 from partitioners.formats.columnar.table import survey
 from partitioners.formats.table_schema import leaf_count, reporting_damage
 from partitioners.order.instants import INT96
@@ -79,8 +79,8 @@ def layout_of(footer: Footer, declared: bytes | None, binary_as_string: bool, do
 def survey_footers(files: Sequence[InputFile], binary_as_string: bool, doubted: Collection[str]) -> list[Surveyed]:
     """Files with no rows have no say in the table, as their writers often had to guess its types."""
 
-    def look(file: InputFile) -> Surveyed:
-        footer = read_footer(file)
+    def look(file: InputFile, tail: bytearray) -> Surveyed:
+        footer = footer_in(tail, file)
         with reporting_damage(f"The footer of {file}", DAMAGE):
             metadata, entries = footer.metadata, footer.entries()
             groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
@@ -100,7 +100,9 @@ def survey_footers(files: Sequence[InputFile], binary_as_string: bool, doubted: 
             return Surveyed(file, sum(group.num_rows for group in groups), len(groups), variant, index)
 
     variants: dict[Variant, Variant] = {}
-    found = [each._replace(variant=variants.setdefault(each.variant, each.variant)) for each in survey(files, look)]
+    # Threads only fetch. If they parsed too, their turns at the interpreter would take longer than the work.
+    seen = starmap(look, survey(files, lambda file: (file, read_tail(file))))
+    found = [each._replace(variant=variants.setdefault(each.variant, each.variant)) for each in seen]
     found = [each for each in found if each.rows] or found
     for each in found:
         each.variant.files.append(each.file)

@@ -3,9 +3,8 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
-from itertools import batched, starmap
+from itertools import starmap
 from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
@@ -32,6 +31,7 @@ from partitioners.order.sampling import spread_indices
 from partitioners.order.trie import RangePartitioner
 from partitioners.storage.listing import InputFile
 from partitioners.storage.local import LocalStorage
+from partitioners.storage.remote import read_each
 from partitioners.units import MIB
 
 PROBED_ROWS = 1024
@@ -234,12 +234,7 @@ class TableFormat(ArrowFormat):
 def survey[Found](files: Sequence[InputFile], look: Callable[[InputFile], Found]) -> Iterator[Found]:
     """Looks at the files in order, many at once where they are remote. Like Spark, it skips those of no bytes."""
     filled = [file for file in files if file.size] or files[:1]
-    if isinstance(filled[0].location.storage, LocalStorage):
-        yield from map(look, filled)
-        return
-    with ThreadPoolExecutor(16) as threads:
-        for some in batched(filled, 256, strict=False):
-            yield from threads.map(look, some)
+    return map(look, filled) if isinstance(filled[0].location.storage, LocalStorage) else read_each(look, filled)
 
 
 def _as_key(values: pa.Array, kind: pa.DataType) -> pa.Array:
