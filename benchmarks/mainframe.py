@@ -8,7 +8,7 @@ import numpy as np
 from harness import run_cases, tera, warm
 from isal import igzip
 
-RECORDS, RUNS = 4_000_000, 5
+RECORDS, RUNS = 4_000_000, 3
 KEY = "SORT FIELDS=(5,10,CH,A,15,4,PD,D)"
 FORMS = {"fixed": ["--record-length", 100], "rdw": ["--rdw"]}
 

@@ -99,8 +99,10 @@ def _draw(form: Format[Any], seed: int, key_nbytes: int, draws: Sequence[_Draw])
         random = np.random.default_rng([seed, draw.index])
         for each in form.sample(draw.piece, draw.count, draw.runs, random):
             count, scale = len(each.keys), draw.scale
-            if (nbytes := int(each.keys.lengths().sum())) > key_nbytes * count:
-                kept = spread_indices(count, max(1, count * count * key_nbytes // nbytes), random)
+            # Where there are fewer rows than were asked for, they have the room of the others too.
+            room = key_nbytes * max(count, int(draw.count * np.ptp(each.progress))) if count else 0
+            if (nbytes := int(each.keys.lengths().sum())) > room:
+                kept = spread_indices(count, max(1, count * room // nbytes), random)
                 each = Sample(each.keys.take(kept), each.progress[kept], each.rows[kept], each.nbytes[kept])
                 scale *= count / len(kept)
             samples.append(Sample(each.keys, draw.index + each.progress, each.rows * scale, each.nbytes * scale))

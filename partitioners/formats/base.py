@@ -95,7 +95,11 @@ class Format[Rows: Any](ABC):
         for batch in self.read(piece, 16 * MIB):
             if len(batch.rows):
                 wanted = max(1, round(count * (batch.progress - before)))
-                yield draw_sample(self.keys(batch.rows), self.sizes(batch.rows), wanted, before, batch.progress, random)
+                sizes = self.sizes(batch.rows)
+                chosen, rows = _draw_rows(sizes, wanted, random)
+                keys = sampled_keys(self.keys(self.take(batch.rows, chosen)), np.arange(len(chosen)))
+                progress = before + (batch.progress - before) * (chosen + 0.5) / len(sizes)
+                yield Sample(keys, progress, rows, rows * sizes[chosen])
             before = batch.progress
 
     @abstractmethod
@@ -168,21 +172,19 @@ def sampled_keys(keys: Keys, chosen: Indices) -> Keys:
 def draw_sample(
     keys: Keys, sizes: Indices, count: int, start: float, end: float, random: np.random.Generator
 ) -> Sample:
-    """Samples rows that lie between two marks of progress, half by row and half by byte, to see the large ones."""
-    chances = np.minimum(1.0, (count / 2) * (1 / len(keys) + sizes / max(1, int(sizes.sum()))))
-    if count >= len(keys):
-        chosen, chances = np.arange(len(keys)), np.ones(len(keys))
-    else:
-        running = np.cumsum(chances)
-        ticks = 1 << 16
-        draws = max(1, round(running[-1]))
-        marks = spread_indices(draws * ticks, draws, random) * (running[-1] / (draws * ticks))
-        chosen = np.minimum(np.searchsorted(running, marks, "right"), len(keys) - 1)
-        chances *= draws / running[-1]
-    rows = 1 / chances[chosen]
-    return Sample(
-        sampled_keys(keys, chosen),
-        start + (end - start) * (chosen + 0.5) / len(keys),
-        rows,
-        rows * sizes[chosen],
-    )
+    """Samples rows that lie between two marks of progress."""
+    chosen, rows = _draw_rows(sizes, count, random)
+    progress = start + (end - start) * (chosen + 0.5) / len(keys)
+    return Sample(sampled_keys(keys, chosen), progress, rows, rows * sizes[chosen])
+
+
+def _draw_rows(sizes: Indices, count: int, random: np.random.Generator) -> tuple[Indices, NDArray[np.float64]]:
+    """Half by row and half by byte, to see the large ones. Also how many rows each stands for."""
+    if count >= len(sizes):
+        return np.arange(len(sizes)), np.ones(len(sizes))
+    chances = np.minimum(1.0, (count / 2) * (1 / len(sizes) + sizes / max(1, int(sizes.sum()))))
+    running, ticks = np.cumsum(chances), 1 << 16
+    draws = max(1, round(running[-1]))
+    marks = spread_indices(draws * ticks, draws, random) * (running[-1] / (draws * ticks))
+    chosen = np.minimum(np.searchsorted(running, marks, "right"), len(sizes) - 1)
+    return chosen, 1 / (chances[chosen] * (draws / running[-1]))

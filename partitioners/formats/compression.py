@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from isal import igzip, igzip_lib
+from isal import igzip, isal_zlib
 
 from partitioners.errors import DataError
 from partitioners.storage.listing import InputFile
@@ -83,7 +83,7 @@ class _Inflated:
     def readinto(self, buffer: Any) -> int:
         try:
             return self._stream.readinto(buffer)
-        except (OSError, EOFError, igzip_lib.IsalError) as error:
+        except (OSError, EOFError, isal_zlib.error) as error:  # type: ignore[misc]
             if is_storage_failure(error) and not isinstance(error, igzip.BadGzipFile):
                 raise
             raise DataError(
