@@ -1,7 +1,9 @@
 """What to ask of a cluster for each executor, and what that leaves for the tasks."""
 
+import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
+from itertools import count
 
 from partitioners.engine.resources import LEAST_WORKER_NBYTES, USUAL_WORKER_NBYTES, Resources
 from partitioners.errors import UsageError
@@ -17,8 +19,8 @@ _UNTOUCHED_NBYTES = 192 * MIB
 _CAPPED_ENVIRONMENT = {"ARROW_DEFAULT_MEMORY_POOL": "system", "MALLOC_ARENA_MAX": "1", "OPENBLAS_NUM_THREADS": "1"}
 _UNLIMITED = 2**31 - 1
 _ASSUMED_EXECUTORS = 16  # where dynamic allocation has no limit
-_MOST_WAIT_SECONDS = 30  # Spark's own, for executors to register
-_MOST_QUIET_SECONDS = 5
+_MOST_QUIET_SECONDS, _PATIENT_LOOKS = 10, 300
+_NO_EXECUTOR = "Waiting for an executor. Check that a worker of the master has the cores and memory for one free."
 
 
 def is_local(master: str) -> bool:
@@ -136,13 +138,17 @@ def _cluster_slots(conf: Mapping[str, str], registered: Registered) -> int:
 def _granted_cores(conf: Mapping[str, str], registered: Registered) -> list[int]:
     """A standalone master grants what is free, and tells no total. Its executors start together, though.
 
-    So all are taken to be there once none has come for half as long as the last one took.
+    So all are taken to be there once none has come for half as long as the last one took. No task could run before the
+    first, so the wait for that has no limit.
     """
-    started, deadline = int(conf["spark.app.startTime"]) / 1000, time.time() + _MOST_WAIT_SECONDS
-    while True:
-        executors = registered()
-        cores, last = [cores for cores, _ in executors], max((added for _, added in executors), default=deadline)
-        has_all = sum(cores) + _cores(conf) > int(conf.get("spark.cores.max", _UNLIMITED))
-        if has_all or time.time() > min(deadline, last + min(_MOST_QUIET_SECONDS, (last - started) / 2)):
-            return cores
+    started = int(conf["spark.app.startTime"]) / 1000
+    for looks in count():
+        if executors := registered():
+            cores, last = [cores for cores, _ in executors], max(added for _, added in executors)
+            has_all = sum(cores) + _cores(conf) > int(conf.get("spark.cores.max", _UNLIMITED))
+            if has_all or time.time() > last + min(_MOST_QUIET_SECONDS, (last - started) / 2):
+                break
+        elif looks == _PATIENT_LOOKS:
+            logging.getLogger("partitioners").warning(_NO_EXECUTOR)
         time.sleep(0.1)
+    return cores

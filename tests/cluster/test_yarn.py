@@ -175,9 +175,12 @@ def test_refuses_a_local_path_that_executors_cannot_see(cluster, hdfs_path, tmp_
     assert cluster.locate(hdfs_path).stat() is None
 
 
-def test_ctrl_c_kills_an_application_in_cluster_mode(cluster, hdfs_path):
+def test_ctrl_c_kills_a_driver_on_yarn_at_a_site_that_logs_only_warnings(cluster, hdfs_path, tmp_path, monkeypatch):
+    (tmp_path / "log4j2.properties").write_text("rootLogger.level = warn\n")
+    monkeypatch.setenv("SPARK_CONF_DIR", str(tmp_path))
+    before = (cluster.last_application() or {}).get("id")
     with cluster.start_job("tera", "teragen", "5GB", hdfs_path, "--master", "yarn", "--deploy-mode", "cluster") as job:
-        assert "Submitted application" in job.stderr.readline()
+        wait_for(lambda: (cluster.last_application() or {}).get("id") != before)
         os.killpg(job.pid, signal.SIGINT)
         assert (job.wait(120), job.stderr.read().strip()) == (1, "tera teragen: interrupted.")
     assert wait_for(lambda: cluster.last_application()["finalStatus"] == "KILLED")

@@ -1,10 +1,14 @@
 """Outputs and inputs on real HDFS, through each client. Hadoop's own client sets the scene and is the judge."""
 
+import time
+
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import requests
 
-from partitioners import DataError, StorageError
+from partitioners import DataError, StorageError, sort_files
 from partitioners.spark.file_system import JvmStorage, file_system, java_path
 from partitioners.spark.hadoop import locate_for_tasks
 from partitioners.storage.listing import list_files
@@ -168,25 +172,43 @@ def test_parity_is_not_taken_for_an_open_block(folder, hadoop):
     assert len(list_files(folder)) == len(list_files(folder / "*")) == 3
 
 
-def test_scattered_reads_under_erasure_coding_fetch_the_file_about_once(cluster, hdfs_path, hadoop):
-    def sent():
-        where = [(host, cluster.ports[f"dn{number}-http"]) for number, host in enumerate(cluster.layout.hosts, 1)]
-        urls = [f"http://{host}:{port}/jmx?qry=Hadoop:service=DataNode,name=DataNodeActivity*" for host, port in where]
-        return sum(requests.get(url, timeout=30).json()["beans"][0]["BytesRead"] for url in urls)
+def bytes_sent(cluster):
+    where = [(host, cluster.ports[f"dn{number}-http"]) for number, host in enumerate(cluster.layout.hosts, 1)]
+    urls = [f"http://{host}:{port}/jmx?qry=Hadoop:service=DataNode,name=DataNodeActivity*" for host, port in where]
+    return sum(requests.get(url, timeout=30).json()["beans"][0]["BytesRead"] for url in urls)
 
-    file, content = cluster.locate(f"{hdfs_path}/file"), np.random.default_rng(0).bytes(25 * MIB)
+
+def write_coded(hadoop, file, content):
     file.parent.make_folder()
     hadoop.system.enableErasureCodingPolicy("XOR-2-1-1024k")
     hadoop.setErasureCodingPolicy(file.parent, "XOR-2-1-1024k")
     stream = hadoop.create(file)
     stream.write(content)
     stream.close()
-    before = sent()
+
+
+def test_scattered_reads_under_erasure_coding_fetch_the_file_about_once(cluster, hdfs_path, hadoop):
+    file, content = cluster.locate(f"{hdfs_path}/file"), np.random.default_rng(0).bytes(25 * MIB)
+    write_coded(hadoop, file, content)
+    before = bytes_sent(cluster)
     with file.open() as stream:
         for offset in np.random.default_rng(0).integers(0, len(content), 200):
             assert read_range(stream, offset, 100_000) == content[offset : offset + 100_000]
-    wait_for(lambda: sent() - before >= len(content), 30)  # the figures are renewed every ten seconds
-    assert sent() - before < 1.5 * len(content)
+    wait_for(lambda: bytes_sent(cluster) - before >= len(content), 30)  # the figures are renewed every ten seconds
+    assert bytes_sent(cluster) - before < 1.5 * len(content)
+
+
+@pytest.mark.slow
+def test_a_sort_of_100_coded_columns_fetches_them_once_after_its_plan(cluster, hdfs_path, hadoop, tmp_path):
+    columns = {f"c{n}": values for n, values in enumerate(np.random.default_rng(0).random((100, 60_000)))}
+    pq.write_table(pa.table(columns), content := pa.BufferOutputStream(), use_dictionary=False)
+    write_coded(hadoop, file := cluster.locate(f"{hdfs_path}/a.parquet"), content := content.getvalue().to_pybytes())
+    time.sleep(11)
+    before = bytes_sent(cluster)
+    assert sort_files(file.uri, tmp_path / "out", "c50", partitions=2).rows == 60_000
+    time.sleep(11)
+    # The plan looks at the first rows of one file, which here lie in every stripe. Footers and the sample add a little.
+    assert 1 <= (bytes_sent(cluster) - before) / len(content) < 2.6
 
 
 def test_small_files_get_past_a_dead_datanode(cluster, hdfs_path, spark):

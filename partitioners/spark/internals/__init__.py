@@ -11,6 +11,8 @@ from pyspark import RDD, SparkContext
 from pyspark.java_gateway import launch_gateway
 from pyspark.serializers import CloudPickleSerializer, NoOpSerializer, pack_long
 
+from partitioners.errors import PartitionersError
+
 
 def shuffle_bytes(pairs: RDD[tuple[int, bytes]], partitions: int) -> RDD[bytes]:
     """Sends each `(partition, bytes)` through Spark's shuffle as it is, with no pickling on either side."""
@@ -55,6 +57,8 @@ def task_records(context: Any, stage: int, attempt: int) -> list[dict[str, Any]]
 
 def registered_executors(context: Any) -> list[tuple[int, float]]:
     """The cores of each live one, and when it came, by the driver's clock."""
+    if context._jsc.sc().isStopped():
+        raise PartitionersError("Spark has stopped the application. Pass --verbose for its log.")
     executors = context._jsc.sc().statusStore().executorList(True).iterator()
     found = (executors.next() for _ in iter(executors.hasNext, False))
     return [(each.totalCores(), each.addTime().getTime() / 1000) for each in found if each.id() != "driver"]
