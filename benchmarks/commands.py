@@ -58,7 +58,7 @@ def jobs(folder: Path, rows: int) -> Iterator[list[object]]:
     for name in ("parquet", "csv", "orc", "json", "parquet of two schemas"):
         kind = name.split()[0]
         source = write_orders(table, folder / name, kind, 4)
-        if name != kind:  # which goes through Spark SQL
+        if name != kind:
             parquet.write_table(table[:0].append_column("more", table["id"][:0]), source / "4.parquet")
         keys = ["--key=city", f"--key=id{':int' * (kind == 'csv')}"]
         for job, options in (("sort", keys), ("repartition", ["--by=hash(city)"])):
