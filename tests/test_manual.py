@@ -8,6 +8,7 @@ from contextlib import chdir, contextmanager
 
 import pytest
 
+from scripts.devcluster.lake import RELEASE
 from scripts.devcluster.layout import Layout
 from tests.cluster.fixtures import running_cluster
 from tests.manual import LANGUAGES, PAGES, ROOT, examples, run
@@ -22,7 +23,7 @@ RUN_ELSEWHERE = ["airflow.md"]  # by tests/airflow/test_dags.py, in the environm
 # What a command needs shows in its words. One that needs any of these runs only with --slow.
 NEEDS = {
     "cluster": r"--master yarn|conf/yarn-|scripts/cluster|hdfs://|hdfs dfs",
-    "jvm": r"spark-submit|--master|--packages|--jars|--conf |--format table|tera benchmark|scripts/pack",
+    "jvm": r"spark-submit|spark-sql|--master|--packages|--jars|--conf |--format table|tera benchmark|scripts/pack",
     "s3": r"s3a?://",
 }
 
@@ -37,10 +38,12 @@ def is_listed(example, page_name, start):
 
 
 def runnable(page):
+    """An example that names a jar runs only on that jar's release of Spark."""
     return [
         example
         for example in examples(page)
         if example.language != "text" and not any(is_listed(example, *entry) for entry in NOT_RUN)
+        if {*re.findall(r"[-_](\d+\.\d+)_2\.13:", example.text)} <= {RELEASE}
     ]
 
 
@@ -103,6 +106,9 @@ def test_the_examples_run(page, folder, request):
             names["spark"] = request.getfixturevalue("spark")
             with chdir(folder), spark_working_in(names["spark"], folder):
                 run(example, folder, names)
+        elif "--packages io.delta" in example.text:
+            # Spark fails on a dependency of which Maven has left only the POM in the user's own repository.
+            run(example, folder, env=os.environ | {"SPARK_SUBMIT_OPTS": f"-Duser.home={folder}"})
         else:
             run(example, folder)
 

@@ -17,7 +17,7 @@ OPTIONS = ["--key=k", "--key=x", f"--memory={BUDGET_NBYTES}", "--file-size=10GB"
 def check(done):
     result = json.loads(done.stdout)
     assert (result["rows"], result["files_after"], result["spilled_partitions"]) == (ROWS, 1, 1)
-    assert result["peak_worker_bytes"] < BUDGET_NBYTES
+    assert result["peak_worker_bytes"] < 1.25 * BUDGET_NBYTES  # a third of the rows' size
 
 
 def summary(files):

@@ -173,6 +173,13 @@ def test_the_next_job_undoes_or_finishes_what_a_crash_left(s3_server, folder, se
     assert [end for end, _ in itertools.groupby(ends)] == [old, new]
 
 
+def test_the_upload_of_a_killed_task_goes_with_the_working_folder(folder, seen):
+    with pytest.raises(ZeroDivisionError), publishing(Target(folder / "out")) as stage:
+        folder.storage.start_upload((stage.attempts / "part-r-00000.a").path)
+        raise ZeroDivisionError
+    assert seen() == {}
+
+
 def test_replaces_only_the_output_of_a_job(folder, seen):
     for name in ("documents/cv.docx", f"table/{TABLES['Delta']}", "letter"):
         (folder / name).write_bytes(b"mine")
