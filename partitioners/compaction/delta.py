@@ -86,9 +86,10 @@ class DeltaTable(LogTable):
             )
         is_guarded = has_class("io.delta.storage.S3LogStore") or any("delta.logStore." in key for key in runner.conf)
         if isinstance(root.storage, S3Storage) and not is_guarded:
-            job.say(
-                "On S3 this release of Delta lets two applications overwrite each other's commit. If others write "
-                f"{name} meanwhile, give all of them Delta 4.5 or a log store for several clusters."
+            raise UsageError(
+                f"On S3 this release of Delta could overwrite another writer's commit to {name}. Give all its writers "
+                "Delta 4.5 or a log store for several clusters. If nothing else writes it meanwhile, say so with "
+                f"--conf spark.delta.logStore.{root.uri.partition(':')[0]}.impl=io.delta.storage.S3SingleDriverLogStore"
             )
         self._json = _delta("util.JsonUtils").mapper()
 

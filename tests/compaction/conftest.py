@@ -2,6 +2,10 @@ import uuid
 
 import pytest
 
+ONE_WRITER = {
+    f"spark.delta.logStore.{scheme}.impl": "io.delta.storage.S3SingleDriverLogStore" for scheme in ("s3", "s3a")
+}
+
 
 def pytest_collection_modifyitems(config, items):
     """A JVM gets its jars as it starts, so these tests cannot share one with the others."""
@@ -12,7 +16,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session")
 def lake_conf(request, tmp_path_factory):
-    from scripts.devcluster.lake import lake_settings
+    from scripts.devcluster.lake import HAS_ICEBERG, lake_settings
 
     with_s3 = request.config.getoption("--slow")
     return lake_settings(tmp_path_factory.mktemp("lake"), with_s3) | {
@@ -25,6 +29,7 @@ def lake_conf(request, tmp_path_factory):
         "spark.sql.catalog.ice.cache-enabled": "false",
         "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m",
         **(request.getfixturevalue("s3_server").spark if with_s3 else {}),
+        **(ONE_WRITER if with_s3 and HAS_ICEBERG else {}),  # that Spark has Delta 4.4
     }
 
 

@@ -5,6 +5,8 @@ import uuid
 import pytest
 
 import partitioners as P
+from partitioners.errors import UsageError
+from partitioners.spark.runner import SparkRunner
 from scripts.devcluster.lake import RELEASE
 from scripts.devcluster.s3 import BUCKET
 from tests.compaction.lake_tables import MERGE_ON_READ, both
@@ -54,7 +56,6 @@ def compact_by_both_readers(table):
 @pytest.mark.parametrize("scheme", ["s3a", "s3"])
 def test_a_table_keeps_its_rows_and_nothing_is_left_over(remote_table, s3_server, s3_path, kind, scheme):
     table = remote_table(kind, s3_path.replace("s3a", scheme, 1))
-    assert bool(table.compact("k", plan=True).notes) == (kind == "delta" and RELEASE == "4.1")
     compact_by_both_readers(table)
     assert left_over(s3_server, s3_path) == []
 
@@ -93,6 +94,15 @@ def test_the_next_run_clears_what_a_killed_one_left_and_no_key_shows(
     assert table.rows() == before and len(table.files()) == 2 and left_over(s3_server, s3_path) == []
     shown = done.stdout + done.stderr + report.read_text()
     assert s3_server.secret_key not in shown and s3_server.access_key not in shown
+
+
+@pytest.mark.skipif(RELEASE != "4.1", reason="later Sparks have a Delta that guards its commits")
+def test_a_delta_that_could_overwrite_a_commit_is_refused(remote_table, lake, s3_path):
+    remote_table("delta", s3_path)
+    runner = SparkRunner(lake)
+    runner.conf = {name: value for name, value in runner.conf.items() if "logStore" not in name}
+    with pytest.raises(UsageError, match="could overwrite another writer's commit"):
+        P.compact(s3_path, "k", runner=runner)
 
 
 def test_a_plain_folder_is_refused(lake, s3_server, s3_path):
