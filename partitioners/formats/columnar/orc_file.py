@@ -123,8 +123,8 @@ class OrcFile:
 
         def read_stripe(stripe: int) -> Iterator[pa.RecordBatch]:
             rows = self.stripe_rows[stripe]
-            if self.nbytes > worker_nbytes:
-                self._check_dictionaries(stripe, worker_nbytes)
+            if self.nbytes > worker_nbytes or len(columns) == len(self.schema):
+                self._check_streams(stripe, worker_nbytes)
             blocks = min(_BLOCKS_PER_COLUMN * self.tail.block_nbytes, 3 * mean * rows // max(1, len(self.types)))
             held = [count * (_READER_NBYTES + blocks) for count in counts]
             if sum(held) > allowed:
@@ -143,17 +143,17 @@ class OrcFile:
         steps = chain.from_iterable(map(read_stripe, stripes))
         return chain.from_iterable(map(partial(cut, nbytes, worker_nbytes, self.file), steps))
 
-    def _check_dictionaries(self, stripe: int, worker_nbytes: int) -> None:
-        """Arrow loads a stripe's dictionaries whole."""
+    def _check_streams(self, stripe: int, worker_nbytes: int) -> None:
+        """Arrow makes up values for a stream with an empty block, and loads a stripe's dictionaries whole."""
         if self.tail.codec == "lzo":
             return
         entry = self.tail.stripes[stripe]
         at, nbytes = first(entry, tails.OFFSET), 0
-        for stream in map(read_message, self.tail.stripe_footer(self.source, entry).get(tails.STREAMS, ())):
-            stored = first(stream, tails.STREAM_NBYTES)
-            if first(stream, tails.STREAM_KIND) == _DICTIONARY:
-                nbytes += self.tail.least_nbytes(self.source, at, stored)
-            at += stored
+        with reporting_damage(f"Stripe {stripe} of {self.file}", DAMAGE):
+            for stream in map(read_message, self.tail.stripe_footer(self.source, entry).get(tails.STREAMS, ())):
+                stored = first(stream, tails.STREAM_NBYTES)
+                least = self.tail.least_nbytes(self.source, at, stored)
+                at, nbytes = at + stored, nbytes + least * (first(stream, tails.STREAM_KIND) == _DICTIONARY)
         if nbytes > worker_nbytes:
             raise too_large(f"Stripe {stripe} of {self.file} has dictionaries", nbytes, nbytes)
 

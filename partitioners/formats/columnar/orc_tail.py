@@ -64,7 +64,10 @@ class Tail:
         """Of a stream once decompressed. All its blocks but the last are full."""
         at, blocks = start, 0
         while self.codec != "none" and at < start + stored:
-            at, blocks = at + 3 + int.from_bytes(source.read_at(3, at), "little") // 2, blocks + 1
+            nbytes = int.from_bytes(source.read_at(3, at), "little") // 2
+            at, blocks = at + 3 + nbytes, blocks + 1
+            if at > start + stored or (not nbytes and at < start + stored):
+                raise ValueError("the blocks of a stream do not fill it")
         return max(stored, (blocks - 1) * self.block_nbytes)
 
     def stripe_footer(self, source: pa.NativeFile, stripe: Message) -> Message:
