@@ -37,7 +37,7 @@ from partitioners.order import arrow_buffers as buffers
 from partitioners.order.key_spec import Key
 from partitioners.spark import internals
 from partitioners.spark.internals import calls
-from partitioners.spark.internals.plans import collect_arrow, plan_of
+from partitioners.spark.internals.plans import collect_arrow, plan_of, texts_of_batches
 from partitioners.spark.runner import SparkRunner
 from partitioners.storage.base import Location
 from partitioners.storage.listing import InputFile
@@ -103,9 +103,7 @@ def hand_over(rows: SparkRows, folder: Location, runner: SparkRunner) -> Handed:
     write = runner.task(partial(_write, folder, schema), [folder])
     few = runner.watch("read", partial(_few_rows, rows))
     if few is None:
-        written_by_tasks = by_number(rows.frame).mapInArrow(lambda batches: write(0, batches), "written string")
-        told = runner.watch("read", written_by_tasks.collect)
-        texts = [text for (text,) in told]
+        texts = runner.watch("read", lambda: texts_of_batches(rows.frame, lambda batches: write(0, batches)))
     else:
         texts = [told.column(0)[0].as_py() for told in _write(folder, schema, 0, iter(few))]
     written = sorted(_Written(*json.loads(text)) for text in texts)
@@ -196,11 +194,6 @@ def _write(folder: Location, schema: pa.Schema, __: int, batches: Iterator[pa.Re
 def as_stored(rows: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     """A timestamp comes labelled with the session's zone, and a file holds instants."""
     return pa.record_batch(list(map(pa.Array.cast, rows.columns, schema.types, strict=False)), schema)
-
-
-def by_number(frame: DataFrame) -> DataFrame:
-    """PySpark would take a dot in a name for a field."""
-    return frame.toDF(*(f"c{index}" for index in range(len(frame.schema))))
 
 
 def _by_split(rows: pa.RecordBatch, schema: pa.Schema) -> Iterator[tuple[tuple[int, int], pa.RecordBatch]]:

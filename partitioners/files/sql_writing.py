@@ -18,7 +18,7 @@ from pyspark.sql import types as T
 from partitioners.engine.reducer import Output, part_name
 from partitioners.engine.worker import attempt_name
 from partitioners.errors import StorageError
-from partitioners.files.arrow_route import OutputPlan, as_stored, by_number
+from partitioners.files.arrow_route import OutputPlan, as_stored
 from partitioners.files.job import Job
 from partitioners.files.layout import Layout, Moved
 from partitioners.files.manifest import READ_OPTIONS
@@ -30,6 +30,7 @@ from partitioners.formats.columnar.orc_writer import CODECS
 from partitioners.formats.columnar.output import spark_options
 from partitioners.spark import internals
 from partitioners.spark.hadoop import fresh_reads
+from partitioners.spark.internals.plans import texts_of_batches
 from partitioners.spark.runner import SparkRunner
 from partitioners.storage.base import Location
 from partitioners.storage.listing import InputFile
@@ -58,8 +59,8 @@ def write_by_engine(
     schema = internals.arrow_schema(described)
     output = plan(BatchFormat(schema, (), None, False), described)
     task = runner.task(partial(_write_partition, stage.attempts, output, schema), [stage.attempts])
-    told = by_number(frame).mapInArrow(lambda batches: task(_partition_id(), batches), "written string").collect()
-    found = {index: rest for index, *rest in (json.loads(text) for (text,) in told)}
+    told = texts_of_batches(frame, lambda batches: task(_partition_id(), batches))
+    found = {index: rest for index, *rest in map(json.loads, told)}
     _check_fit(len(told), found, partitions)
     for index in set(range(partitions)) - found.keys():  # Spark drops partitions that it knows to be empty
         (own,) = _write_partition(stage.attempts, output, schema, index, iter(()))

@@ -1,9 +1,11 @@
 """A DataFrame's plan as `Node`s, and the marks that our steps leave on it. Spark Connect has no JVM to ask."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from pyspark.sql import DataFrame
+from pyspark.sql.udf import _create_udf
+from pyspark.util import PythonEvalType
 
 from partitioners.spark.internals import calls, classic_nodes
 from partitioners.spark.internals.calls import has_jvm, static
@@ -60,3 +62,12 @@ def reusing_shuffles(frame: Any) -> DataFrame:
 def collect_arrow(frame: Any) -> list[Any]:
     """The frame's record batches in order, with no need of pandas."""
     return frame._collect_as_arrow() if has_jvm(frame) else frame._to_table()[0].to_batches()
+
+
+def texts_of_batches(frame: DataFrame, function: Callable[[Iterator[Any]], Iterator[Any]]) -> list[str]:
+    """Collects what `mapInArrow` gives in one column of strings. That call itself insists on pandas."""
+    # PySpark would take a dot in a name for a field.
+    numbered: Any = frame.toDF(*(f"c{index}" for index in range(len(frame.schema))))
+    call: Any = _create_udf(function, "written string", PythonEvalType.SQL_MAP_ARROW_ITER_UDF)
+    mapped = numbered._jdf.mapInArrow(call(*numbered.columns)._jc, False, None)
+    return [text for (text,) in DataFrame(mapped, frame.sparkSession).collect()]
