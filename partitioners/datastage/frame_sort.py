@@ -92,7 +92,8 @@ def _picked_and_marked(rows: Rows, window: str, groups: Sequence[Term], content:
         rows = firsts(rows, window, groups, content, unsettled_tie(sorting))
     if not sorting.flag:
         return rows
-    is_first = "1" if sorting.keep else f"INT(row_number() OVER ({window}) = 1)"
+    # Only a key's first row gets the default. `row_number` would start an aggregate for each key.
+    is_first = "1" if sorting.keep else f"lag(0, 1, 1) OVER ({window})"
     return rows.on(calls.with_column(rows.frame, sorting.flag, is_first))
 
 
