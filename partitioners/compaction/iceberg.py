@@ -4,7 +4,8 @@ import json
 import re
 import struct
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from partitioners.compaction.spark_reading import LOGICAL_NAME
 from partitioners.compaction.table import Replacement, Rewrite, TableFile
 from partitioners.errors import UsageError
 from partitioners.files.job import Job
+from partitioners.formats.columnar.parquet_footer import footer_bytes
 from partitioners.formats.columnar.parquet_heritage import WRITABLE_CODECS
 from partitioners.formats.table_schema import leaf_fields
 from partitioners.order.instants import SPARK_TIMESTAMP
@@ -29,11 +31,13 @@ from partitioners.order.key_spec import Key, quote_name
 from partitioners.spark import internals
 from partitioners.spark.runner import SparkRunner
 from partitioners.storage.base import Location
+from partitioners.storage.local import mapped
 
 _TYPES = {"int": pa.int32(), "time": pa.time64("us"), "uuid": pa.binary(16)}
 _TYPES |= {"timestamp": pa.timestamp("us"), "timestamptz": SPARK_TIMESTAMP}
 _LINEAGE = {"_row_id": 2147483540, "_last_updated_sequence_number": 2147483539}  # with their reserved ids
 _LATEST_VERSION = 3
+_PARQUET = "shaded.org.apache.parquet"
 _FILTERED = "write.parquet.bloom-filter-enabled.column."
 
 
@@ -58,6 +62,7 @@ class IcebergTable(LogTable):
         super().__init__(name, reach(table.location()), job, runner, reach)
         self._table = table
         self._labels: dict[str, str] = {}
+        self._partitions: dict[str, tuple[Any, Any]] = {}  # by label: its spec, and its values if that has fields
         self._paths: dict[Location, str] = {}
 
     def files(self, where: str | None) -> list[TableFile]:
@@ -126,9 +131,8 @@ class IcebergTable(LogTable):
             staged.removeTasks(self._planned, name)
 
     def new_location(self, rewrite: Rewrite, name: str) -> Location:
-        task, provider = rewrite.files[0].entry.task, self._planned.locationProvider()
-        spec = task.spec()
-        path = provider.newDataLocation(*([spec, task.partition()] if spec.isPartitioned() else []), name)
+        spec, values = self._partitions[rewrite.partition]
+        path = self._new_path(name) if values is None else self._new_path(spec, values, name)
         self._paths[location := self.locate(path)] = path
         if location.storage != self.root.storage:
             raise self.refusal(f"its data in another file system than {self.root}")
@@ -140,22 +144,24 @@ class IcebergTable(LogTable):
         rewrite.dataSequenceNumber(self._snapshot.sequenceNumber())
         declared = [key and self.stored_key(key) for key in self._order if not key or key.column not in self._fixed]
         is_declared = bool(declared) and not goal.cluster and list(goal.keys[: len(declared)]) == declared
-        delete, add, builders = rewrite.deleteFile, rewrite.addFile, iceberg("DataFiles")
+        delete, add, new_builder = rewrite.deleteFile, rewrite.addFile, iceberg("DataFiles").builder
+        new = [each for replacement in replacements for each in replacement.new]
+        footers = mapped(self.root, footer_bytes, [replace(each.file, location=placed[each]) for each in new])
+        metrics = {each: self._metrics(footer, each) for each, footer in zip(new, footers, strict=True)}
         for replacement in replacements:
             for each in replacement.old.files:
                 delete(each.entry.task.file())
-            task = replacement.old.files[0].entry.task
+            spec, values = self._partitions[replacement.old.partition]
             for each in replacement.new:
-                path, spec = self._paths[placed[each]], task.spec()
-                builder = builders.builder(spec).withPath(path).withFileSizeInBytes(each.file.size)
-                builder = builder.withPartition(task.partition()) if spec.isPartitioned() else builder
+                builder = new_builder(spec).withPath(self._paths[placed[each]]).withFileSizeInBytes(each.file.size)
+                builder = builder if values is None else builder.withPartition(values)
                 builder = builder.withSortOrder(self._planned.sortOrder()) if is_declared else builder
-                add(builder.withMetrics(self._metrics(path, each)).build())
+                add(builder.withMetrics(metrics[each]).build())
         rewrite.commit()
 
-    def _metrics(self, path: str, new: TableFile) -> Any:
+    def _metrics(self, footer: bytes, new: TableFile) -> Any:
         """Iceberg reads them from the footer, which cannot say whether a float is ever NaN."""
-        metrics = self._footer_metrics(self._io.newInputFile(path, new.file.size), self._metrics_config)
+        metrics = self._footer_metrics(footer)
         figures: Figures = new.figures  # type: ignore[assignment]
         for column, (number, code) in self._floats.items():
             span, bounds = figures.spans[column], (metrics.lowerBounds(), metrics.upperBounds())
@@ -177,8 +183,8 @@ class IcebergTable(LogTable):
             raise self.refusal(f"the file format {kind}")
         self.codec = WRITABLE_CODECS.get(properties.get("write.parquet.compression-codec", "").upper())
         self._has_lineage = version >= 3
-        self._io, self._metrics_config = self._table.io(), iceberg("MetricsConfig").forTable(self._planned)
-        self._footer_metrics = iceberg("parquet.ParquetUtil").fileMetrics
+        config = iceberg("MetricsConfig").forTable(self._planned)
+        self._footer_metrics, self._new_path = _metrics_reader(config), self._planned.locationProvider().newDataLocation
         self._wrap = internals.java_class("java.nio.ByteBuffer").wrap
         columns = json.loads(iceberg("SchemaParser").toJson(self._planned.schema()))["fields"]
         lineage = [{"name": name, "id": number, "type": "long"} for name, number in _LINEAGE.items()]
@@ -193,7 +199,7 @@ class IcebergTable(LogTable):
             tuple(map(str.lower, path)): (number, "<f" if kind == pa.float32() else "<d")
             for number, (path, kind) in scalars.items()
             if pa.types.is_floating(kind)
-            and mode(self._planned.schema(), self._metrics_config, number).toString() not in ("none", "counts")
+            and mode(self._planned.schema(), config, number).toString() not in ("none", "counts")
         }
         specs = [json.loads(iceberg("PartitionSpecParser").toJson(each)) for each in self._planned.specs().values()]
         by_value = ({each["source-id"] for each in spec["fields"] if each["transform"] == "identity"} for spec in specs)
@@ -239,9 +245,10 @@ class IcebergTable(LogTable):
             record = json.loads(as_json(task))
             partition = json.dumps([record["spec"]["spec-id"], record["data-file"].get("partition")])
             if partition not in self._labels:
-                label = task.spec().partitionToPath(task.partition())
-                is_taken = label in self._labels.values()
-                self._labels[partition] = f"{label} {partition}".strip() if is_taken else label
+                spec, values = task.spec(), task.partition()
+                label = spec.partitionToPath(values)
+                label = self._labels[partition] = f"{label} {partition}".strip() if label in self._partitions else label
+                self._partitions[label] = spec, values if spec.isPartitioned() else None
             found.append((self._labels[partition], task, record))
         return sorted(found, key=lambda each: each[2]["data-file"]["file-path"])
 
@@ -256,6 +263,16 @@ class IcebergTable(LogTable):
                 f"Iceberg cannot choose partitions by --where {where!r:.200}. Compare the columns that {self.name} is "
                 "partitioned by with plain values."
             ) from None
+
+
+def _metrics_reader(config: Any) -> Callable[[bytes], Any]:
+    """Of a footer. Given a file, Iceberg would parse Hadoop's settings anew, which takes longer than all the rest."""
+    options = iceberg(f"{_PARQUET}.ParquetReadOptions").builder().build()
+    converter = iceberg(f"{_PARQUET}.format.converter.ParquetMetadataConverter")
+    parse, whole = converter(options).readParquetMetadata, converter.NO_FILTER
+    metrics, no_counts = iceberg("parquet.ParquetUtil").footerMetrics, java_list([]).stream
+    stream = internals.java_class("java.io.ByteArrayInputStream")
+    return lambda footer: metrics(parse(stream(footer), whole), no_counts(), config)
 
 
 def _live_rows(task: Mapping[str, Any]) -> int | None:

@@ -10,8 +10,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from partitioners.engine.blocks import Block, Tally, groups_within, load
+from partitioners.engine.blocks import Block, Tally, groups_within, load, store
 from partitioners.engine.runs import RunSorter
+from partitioners.engine.spill import spill_file
 from partitioners.engine.worker import attempt_name, scratch_folder
 from partitioners.formats.base import Format
 from partitioners.order.kernels import compare_neighbours
@@ -53,6 +54,15 @@ class Reducer:
     sorts: bool
     distinct: Callable[[Any], Keys] | None  # the keys of which only the first row stays
     encrypts: bool
+
+    def gather(self, partition: int, arriving: Iterable[Block]) -> Part:
+        """Blocks come in any order, and runs must be cut in input order, so those that do not fit wait on disk."""
+        started, blocks, footprint = time.monotonic(), [], 0
+        with spill_file(scratch_folder(), self.encrypts) as overflow:
+            for block in arriving:
+                footprint += block.footprint
+                blocks.append(block if footprint <= self.run_nbytes else store(block, overflow))
+            return self.write(partition, blocks, started)
 
     def write(self, partition: int, blocks: Sequence[Block], started: float) -> Part:
         written, dropped = Tally(), Tally()

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from partitioners.engine.exchange import Exchanged
+from partitioners.engine.exchange import Exchanged, within_tasks
 from partitioners.engine.mapper import Mapper
 from partitioners.engine.planning import Plan, cut_pieces, group_splits, in_shares, make_plan
 from partitioners.engine.reducer import Output, Reducer, part_name
@@ -49,7 +49,8 @@ def move_blocks(source: Source, layout: Layout, stage: Stage, job: Job, output: 
         while True:
             splits = group_splits(pieces, layout.split_nbytes or plan.split_nbytes)
             with phases.timing("sort" if layout.sorts else "partition"):
-                done = runner.exchange(Mapper(form, placer.placement(plan.partitions), plan), reducer, splits)
+                exchange = partial(within_tasks, runner) if len(splits) == plan.partitions == 1 else runner.exchange
+                done = exchange(Mapper(form, placer.placement(plan.partitions), plan), reducer, splits)
             sizes = [part.file_nbytes for part in done.parts]
             if not (sizer and sizer.missed(sizes)):
                 break

@@ -128,8 +128,16 @@ def read_tail(file: InputFile, with_content: bool = False) -> bytearray:
     return tail
 
 
+def footer_bytes(file: InputFile) -> bytes:
+    return _stored_footer(read_tail(file))
+
+
+def _stored_footer(tail: bytearray) -> bytes:
+    return bytes(memoryview(tail)[-8 - int.from_bytes(tail[-8:-4], "little") : -8])
+
+
 def footer_in(tail: bytearray, file: InputFile) -> Footer:
-    footer = bytes(memoryview(tail)[-8 - int.from_bytes(tail[-8:-4], "little") : -8])
+    footer = _stored_footer(tail)
     with reporting_damage(f"The footer of {file}", DAMAGE):
         head = next((head for head in _recent_heads if footer.startswith(head.stored)), None)
         if head is None:
