@@ -199,5 +199,15 @@ def test_chains_of_frames(frames, tmp_path):
     run_chains(FrameForm(frames, tmp_path), 30)
 
 
+def test_content_orders_a_unions_input_by_the_users_columns_alone(frames, tmp_path):
+    form, dealing = FrameForm(frames, tmp_path), P.RoundRobin(2, datastage=True)
+    steps, (_, data, model) = FrameSteps(form, Random(0)), form.sources[0]
+    join = steps.join()
+    data, model = join.real(data), join.model(model)
+    data, model = form.noted(P.partition_number(data.union(data), "added")), model.union(model).partition_number()
+    expected = [Counter(row.values for row in part) for part in model.place(dealing).parts]
+    assert list(map(Counter, layout(dealing(data)))) == expected
+
+
 def test_chains_of_rdds(sc):
     run_chains(RddForm(sc), 12)

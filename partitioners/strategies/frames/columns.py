@@ -88,6 +88,11 @@ def helper() -> str:
     return f"{HELPER}{next(_HELPER_NUMBERS)}"
 
 
+def is_helper(name: str) -> bool:
+    """Whether `helper` gave it."""
+    return name.startswith(HELPER) and name.removeprefix(HELPER).isdigit()
+
+
 def known_keys(columns: Sequence[KeyColumn]) -> tuple[Key, ...]:
     """All the keys as facts spell them, or none."""
     keys = tuple(column.known for column in columns if column.known)

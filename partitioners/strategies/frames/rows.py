@@ -10,7 +10,7 @@ from pyspark.sql import types as T
 
 from partitioners.order.key_spec import quote_name
 from partitioners.spark.internals import calls, plans
-from partitioners.strategies.frames.columns import EXACT_JSON_TIMES, KeyColumn, collation_of, helper
+from partitioners.strategies.frames.columns import EXACT_JSON_TIMES, KeyColumn, collation_of, helper, is_helper
 
 ROW_BITS = 33  # Spark's increasing id holds the partition above these
 ROW_ID = "monotonically_increasing_id()"
@@ -96,7 +96,9 @@ class Rows:
 
     def _content(self) -> str:
         """A value whose hash differs where rows do. Spark's hashes skip nulls, and refuse maps."""
-        fields = T.StructType([field for field in self.frame.schema if field.name not in self.helpers])
+        # The input of a union can have an earlier step's helpers, whose values may differ from run to run.
+        hidden = [name for name in self.frame.columns if name in self.helpers or is_helper(name)]
+        fields = T.StructType([field for field in self.frame.schema if field.name not in hidden])
         names = fields.names
         is_flat = all(
             isinstance(field.dataType, T.AtomicType) and type(field.dataType).__name__ != "VariantType"
@@ -108,7 +110,7 @@ class Rows:
             return "0"
         if is_flat and are_nameable and not collation_of(fields):
             return f"struct({', '.join(f'{name}, {name} IS NULL' for name in map(quote_name, names))})"
-        every = f"* EXCEPT ({', '.join(self.helpers)})" if self.helpers else "*"
+        every = f"* EXCEPT ({', '.join(hidden)})" if hidden else "*"
         options = ", ".join(f"'{name}', '{form.replace("'", r'\u0027')}'" for name, form in EXACT_JSON_TIMES.items())
         listed = ", ".join(map(quote_name, names)) if are_nameable else every
         return f"to_json(struct({listed}), map({options}))"
