@@ -195,5 +195,5 @@ def test_on_yarn(cluster, hdfs_path, tmp_path):
     assert json.loads(cluster.run("tera", "repartition", *words).stdout)["partition_rows"] == [0, 1, 0, 3]
     cluster.run("hdfs", "dfs", "-get", hdfs_path, str(tmp_path / "out"))
     assert parts(tmp_path) == [HEADER, HEADER + ROWS[3], HEADER, HEADER + b"".join(ROWS[:3])]
-    listed = json.loads((tmp_path / "out/_data-set.json").read_text())["files"]
+    listed = json.loads((tmp_path / "out/_manifest.json").read_text())["files"]
     assert [nbytes for _, nbytes in listed] == list(map(len, parts(tmp_path)))
