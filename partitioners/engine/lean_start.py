@@ -17,3 +17,5 @@ class _WithoutPandas(PathFinder):
 sys.meta_path[:] = [_WithoutPandas if finder is PathFinder else finder for finder in sys.meta_path]
 # No job calls OpenBLAS either, which would start a thread for each core.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Arrow then reuses what NumPy has freed. With an allocator of its own, a worker's peak is up to half as much again.
+os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
