@@ -1,6 +1,6 @@
 """The programs that a table's sort is measured beside, and ours through Spark's shuffle. Each prints its job's time.
 
-Those on Spark sort twice in one application, whose start is left out.
+Those on Spark sort twice in one application, whose start and a first job of one row are left out.
 """
 
 import json
@@ -61,6 +61,7 @@ def shuffle(shape: Shape, source: Path, output: Path) -> Sort:
     launch_jvm(["--master=local[*]", f"--properties-file={Path(__file__).parents[1]}/conf/local.properties"], False)
     running = application("sort", {"spark.partitioners.alwaysShuffle": "true"}, None, False, shuffles_blocks=True)
     runner = running.__enter__()
+    runner.context.range(1).count()
     return lambda _kept=running: P.sort_files(source, output, *shape.keys, runner=runner)
 
 
