@@ -35,7 +35,8 @@ def sales_as_orc(folder: Path, rows: int) -> None:
 def events(folder: Path, rows: int, delay: int) -> None:
     """In the order of `seen`, but for a delay of up to so many rows."""
     columns = f"""
-        timestamp '2026-01-01' + to_milliseconds(i + (hash(i) % {delay + 1})::bigint) AS seen, hash(i, 1) AS visitor,
+        timestamp '2026-01-01' + to_milliseconds(i + (hash(i) % {delay + 1})::bigint) AS seen,
+        (hash(i, 1) >> 1)::bigint AS visitor,
         (hash(i, 2) % 10000000) / 100 AS amount, 'page ' || hex(hash(i, 3)) AS page"""
     _write(folder, rows, columns, "parquet", "FORMAT parquet")
 
