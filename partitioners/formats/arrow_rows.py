@@ -7,13 +7,16 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from partitioners.formats.base import Piece
 from partitioners.formats.keyed import KeyedFormat
 from partitioners.order import arrow_buffers as buffers
+from partitioners.order.coded_keys import coded_order, coded_search
 from partitioners.order.key_codec import KeyCodec, as_keys
 from partitioners.order.keys import Bytes, Indices, Keys
 from partitioners.order.row_hash import hash_rows
+from partitioners.order.trie import RangePartitioner
 from partitioners.units import MIB
 
 _HASHED_NBYTES = MIB // 4  # of one column at a time, so that the hash's arrays stay in cache
@@ -115,6 +118,16 @@ class ArrowFormat(KeyedFormat[pa.RecordBatch]):
     @cached_property
     def _dictionaries(self) -> list[int]:
         return [index for index, kind in enumerate(self.schema.types) if pa.types.is_dictionary(kind)]
+
+
+class ColumnKeyedFormat(ArrowFormat):
+    """Its keys are plain columns, so strings that repeat are sorted and placed by their codes."""
+
+    def order(self, rows: pa.RecordBatch) -> Indices:
+        return coded_order(self._codec, self.coded_values(rows))
+
+    def search(self, partitioner: RangePartitioner, rows: pa.RecordBatch) -> tuple[NDArray[np.int32], Indices]:
+        return coded_search(self._codec, self.coded_values(rows), partitioner)
 
 
 def joined(parts: Sequence[pa.RecordBatch]) -> pa.RecordBatch:

@@ -14,15 +14,26 @@ from partitioners.order.key_spec import Key
 from partitioners.order.keys import Indices
 from partitioners.order.trie import RangePartitioner
 
+_PROBED_VALUES = 8192
+
 
 def decoded(columns: Sequence[pa.Array]) -> list[pa.Array]:
     return [column.dictionary_decode() if pa.types.is_dictionary(column.type) else column for column in columns]
 
 
+def _coded_if_few(column: pa.Array) -> pa.Array:
+    """The share of a probe that occurs only once in it tells how much of the column has values that it missed."""
+    if not buffers.is_bytes(column.type) or len(column) < 4 * _PROBED_VALUES:
+        return column
+    probe = buffers.take(column, np.arange(_PROBED_VALUES) * len(column) // _PROBED_VALUES)
+    counts = buffers.to_numpy(probe.value_counts().field("counts"), np.int64)
+    return column.dictionary_encode() if np.count_nonzero(counts == 1) < _PROBED_VALUES // 5 else column
+
+
 def coded_order(codec: KeyCodec, columns: Sequence[pa.Array]) -> Indices:
     """As `stable_order` of the encoded keys. A code's rank stands for its string, so that keys have one width."""
-    keys, arrays = list(codec.keys), list(columns)
-    for place, column in enumerate(columns):
+    keys, arrays = list(codec.keys), list(map(_coded_if_few, columns))
+    for place, column in enumerate(arrays):
         if pa.types.is_dictionary(column.type):
             values = as_keys(KeyCodec((keys[place],), (codec.types[place],)).encode([_with_null(column)]))
             order = stable_order(values)
@@ -38,7 +49,7 @@ def coded_search(
     codec: KeyCodec, columns: Sequence[pa.Array], partitioner: RangePartitioner
 ) -> tuple[NDArray[np.int32], Indices]:
     """As `RangePartitioner.search` of the encoded keys. The first key settles it, unless a boundary has that value."""
-    first = columns[0]
+    first = _coded_if_few(columns[0])
     if not pa.types.is_dictionary(first.type) or len(first.dictionary) > len(first) // 4 or not codec.nullable:
         return partitioner.search(as_keys(codec.encode(decoded(columns))))
     values = _with_null(first)

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, cast
 import numpy as np
 import pyarrow as pa
 
-from partitioners.formats.arrow_rows import ArrowFormat
+from partitioners.formats.arrow_rows import ColumnKeyedFormat
 from partitioners.formats.base import Batch, Piece, Sample, draw_sample
 from partitioners.formats.table_schema import column_at, find_key
 from partitioners.order import arrow_buffers as buffers
@@ -21,7 +21,7 @@ from partitioners.units import MIB
 _BATCH_NBYTES = 2 * MIB  # the most that a file holds in one batch, so that readers can keep to their memory
 
 
-class BatchFormat(ArrowFormat):
+class BatchFormat(ColumnKeyedFormat):
     """It only reads. The job's output says how the rows are written."""
 
     block_nbytes = MIB // 2

@@ -9,10 +9,9 @@ from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from partitioners.errors import DataError, UsageError
-from partitioners.formats.arrow_rows import ArrowFormat, fixed_size, value_sizes
+from partitioners.formats.arrow_rows import ColumnKeyedFormat, fixed_size, value_sizes
 from partitioners.formats.base import Batch, Piece, Sample, draw_sample, sampled_keys
 from partitioners.formats.columnar.conforming import conform, nulls
 from partitioners.formats.columnar.table_output import TableOutput
@@ -23,12 +22,11 @@ from partitioners.formats.spark_rules import NeedsSpark
 from partitioners.formats.table_schema import column_at, find_key, leaf_count, listed
 from partitioners.order import arrow_buffers as buffers
 from partitioners.order import instants
-from partitioners.order.coded_keys import coded_order, coded_search, decoded
+from partitioners.order.coded_keys import decoded
 from partitioners.order.key_codec import KeyCodec, as_keys, is_orderable
 from partitioners.order.key_spec import Key
-from partitioners.order.keys import Indices, Keys
+from partitioners.order.keys import Keys
 from partitioners.order.sampling import spread_indices
-from partitioners.order.trie import RangePartitioner
 from partitioners.storage.listing import InputFile
 from partitioners.storage.local import LocalStorage
 from partitioners.storage.remote import read_each
@@ -50,7 +48,7 @@ class Selection(NamedTuple):
     coded: dict[int, int]  # those of them that become dictionaries, each with its place in the table
 
 
-class TableFormat(ArrowFormat):
+class TableFormat(ColumnKeyedFormat):
     """The columns that hold those of all files, and then those of the partition folders.
 
     Making one reads every footer and the start of the largest file. It raises `NeedsSpark`, also later from a task,
@@ -128,12 +126,6 @@ class TableFormat(ArrowFormat):
 
     def key_values(self, rows: pa.RecordBatch) -> list[pa.Array]:
         return decoded(self._keys_at(rows, self.key_paths))
-
-    def order(self, rows: pa.RecordBatch) -> Indices:
-        return coded_order(self._codec, self._keys_at(rows, self.key_paths))
-
-    def search(self, partitioner: RangePartitioner, rows: pa.RecordBatch) -> tuple[NDArray[np.int32], Indices]:
-        return coded_search(self._codec, self._keys_at(rows, self.key_paths), partitioner)
 
     def writer(self, stream: BinaryIO) -> AbstractContextManager[Callable[[pa.RecordBatch], object]]:
         return self._output.writer(stream)
