@@ -101,7 +101,7 @@ def _settings(context: SparkContext) -> dict[str, str]:
             del settings[key]
     umask = internals.java_class("org.apache.hadoop.fs.permission.FsPermission").getUMask(conf)
     return {key: value.strip() for key, value in settings.items()} | {
-        "fs.permissions.umask-mode": f"{umask.toShort():o}"
+        "fs.permissions.umask-mode": f"{umask.toShort():03o}"
     }
 
 

@@ -13,7 +13,6 @@ from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from partitioners.errors import StorageError, UsageError
@@ -118,7 +117,7 @@ class HdfsStorage:
         return resuming_writer(self.uri(path), self.patience, self._sender(path, writer, 0), resume)
 
     def make_folder(self, path: str) -> None:
-        self._call(path, lambda client: client.mkdirs(path, self._masked(client, path, 0o777), create_parent=True))
+        self._call(path, lambda client: client.mkdirs(path, 0o777, create_parent=True))
 
     def rename(self, source: str, target: str) -> None:
         rename_once(
@@ -189,17 +188,9 @@ class HdfsStorage:
     def _create(self, client: Client, path: str) -> FileWriter:
         from hdfs_native import WriteOptions
 
-        options, mode = self.options, self._masked(client, path, 0o666)
-        return client.create(path, WriteOptions(options.block_nbytes, options.replication, mode, True, False))
-
-    def _masked(self, client: Client, path: str, mode: int) -> int:
-        """A default ACL overrules the umask. Hadoop's client sends both modes for that, but hdfs-native only one."""
-        for parent in PurePosixPath(path).parents if self.options.acls_beat_umask else ():
-            with suppress(FileNotFoundError):
-                if any(entry.startswith("default:") for entry in self._acl(client, str(parent))):
-                    return mode
-                break
-        return mode & ~self.options.umask
+        return client.create(
+            path, WriteOptions(self.options.block_nbytes, self.options.replication, 0o666, True, False)
+        )
 
     def _acl(self, client: Client, path: str) -> tuple[str, ...]:
         try:
@@ -220,9 +211,31 @@ class HdfsStorage:
 
         def send(chunks: Iterator[bytes]) -> None:
             with translated_errors(self.uri(path), self.settings.login):
-                self._close(path, file.close, offset + sum(map(file.write, chunks)))
+                size = offset + sum(map(file.write, self._synced(path, chunks, offset, writer.hsync)))
+                self._close(path, file.close, size)
 
         return send
+
+    def _synced(self, path: str, chunks: Iterator[bytes], offset: int, hsync: Callable[[], None]) -> Iterator[bytes]:
+        """Syncs once each block is written, as a sync reaches only the current one."""
+        if not self.options.syncs:
+            yield from chunks
+            return
+        block_nbytes = self._call(path, lambda client: client.get_file_info(path)).blocksize or 0
+
+        def sync() -> None:
+            with suppress(NotImplementedError):  # under erasure coding
+                hsync()
+
+        for chunk in chunks:
+            while len(chunk) >= (room := block_nbytes - offset % block_nbytes):
+                yield chunk[:room]
+                sync()
+                chunk, offset = chunk[room:], offset + room
+            yield chunk
+            offset += len(chunk)
+        if offset % block_nbytes:
+            sync()
 
     def _close(self, path: str, close: Callable[[], None], size: int) -> None:
         """Closes a file without the half second that hdfs-native sleeps if it asks before a DataNode has reported.
@@ -230,7 +243,8 @@ class HdfsStorage:
         The NameNode shows the full size once every DataNode has confirmed the last block. A moment later, giving up the
         lease closes the file just as well. If the report is later still, that starts a recovery, which loses nothing.
         """
-        closing, pause = in_background(close), 0.01
+        # A sync shows the full size before the last block is confirmed, so that gets some time.
+        closing, pause = in_background(close), 0.1 if self.options.syncs else 0.01
         while not wait([closing], pause).done:
             pause *= 1.2
             if size and self._size(path) == size and not wait([closing], _REPORT_SECONDS).done:

@@ -20,11 +20,18 @@ if TYPE_CHECKING:
 
 # The settings that hdfs-native reads. It ignores XInclude and ${...} in Hadoop's files, so it gets resolved values.
 NATIVE_SETTINGS = (
-    r"hadoop\.security\.(authentication|key\.provider\.path)"
-    r"|dfs\.(ha\.namenodes|namenode\.rpc-address|data\.transfer\.protection)(\..+)?"
+    r"hadoop\.(security\.(authentication|key\.provider\.path)|rpc\.protection)|fs\.permissions\.umask-mode"
+    r"|ipc\.client\.(connect\.timeout|rpc-timeout\.ms|fallback-to-simple-auth-allowed)"
+    r"|dfs\.(ha\.namenodes|namenode\.(rpc-address|kerberos\.principal)|data\.transfer\.protection)(\..+)?"
     r"|dfs\.client\.(failover\..+|socket-timeout|use\.datanode\.hostname|block\.write\.replace-datanode-on-failure\..+)"
 )
-_RUST_ERROR = re.compile(r'(?P<kind>\w+)(?:\("(?P<first>(?:[^"\\]|\\.)*)"(?:, "(?P<second>(?:[^"\\]|\\.)*)")?)?')
+_RPC_ERROR = re.compile(r"(?:fatal )?RPC error: (?P<java_class>\S*) (?P<message>.*)", re.DOTALL)
+_ERRNO_BY_TYPE = {
+    FileNotFoundError: errno.ENOENT,
+    FileExistsError: errno.EEXIST,
+    IsADirectoryError: errno.EISDIR,
+    PermissionError: errno.EACCES,
+}
 _NO_TICKET = "Kerberos refused. Run kinit, or give spark-submit --principal and --keytab"
 _NO_KEY = (
     "The file is in an encryption zone, and its key cannot be had. A key server with Kerberos needs a ticket, which "
@@ -107,29 +114,32 @@ class ClientSettings:
 
 @contextmanager
 def translated_errors(uri: str, login: Login) -> Iterator[None]:
-    """Raises the `OSError` that fits. Most of hdfs-native's errors are Rust values printed into a `RuntimeError`."""
+    """Raises the `OSError` that fits, with its number and without Hadoop's stack trace."""
+    from hdfs_native.error import HdfsError
+
     try:
         yield
     except OSError as error:
         if error.errno or isinstance(error, InterruptedError):
             raise
-        numbers = {FileNotFoundError: errno.ENOENT, FileExistsError: errno.EEXIST, IsADirectoryError: errno.EISDIR}
-        raise OSError(numbers.get(type(error), errno.ECONNRESET), str(error).partition("\n")[0], uri) from None
-    except RuntimeError as error:
-        raise _translate(str(error), uri, login) from None
+        raise OSError(_ERRNO_BY_TYPE.get(type(error), errno.ECONNRESET), str(error).partition("\n")[0], uri) from None
+    except (HdfsError, NotImplementedError) as error:
+        raise _translate(error, uri, login) from None
 
 
-def _translate(text: str, uri: str, login: Login) -> OSError:
-    parts = _RUST_ERROR.match(text)
-    kind, first, second = parts.groups("") if parts else ("", "", "")
-    if kind in ("RPCError", "FatalRPCError"):
-        return hadoop_error(first, second.partition("\\n")[0].replace('\\"', '"'), uri)
-    if "KMS" in first:
-        return OSError(errno.EACCES, f"{_NO_KEY} ({first[:200]})", uri)
-    if kind == "GSSAPIError" and login.token:  # the NameNode takes the token, so it was the key server that asked
+def _translate(error: Exception, uri: str, login: Login) -> OSError:
+    from hdfs_native import error as kinds
+
+    text = str(error)
+    if from_server := _RPC_ERROR.match(text):
+        return hadoop_error(from_server["java_class"], from_server["message"], uri)
+    if "KMS" in text:
+        return OSError(errno.EACCES, f"{_NO_KEY} ({text[:200]})", uri)
+    # The NameNode takes the token, so it was the key server that asked.
+    if isinstance(error, kinds.GSSAPIError) and login.token:
         return OSError(errno.EACCES, _NO_KEY, uri)
-    if kind in ("GSSAPIError", "NoSASLMechanism", "SASLError"):
+    if isinstance(error, kinds.GSSAPIError | kinds.NoSASLMechanism | kinds.SASLError):
         return OSError(errno.EACCES, f"{_NO_TICKET} ({text[:200]})", uri)
-    if kind in ("DataTransferError", "ChecksumError", "OperationFailed"):
-        return OSError(errno.ECONNRESET, (first or kind).partition(": [")[0], uri)
+    if isinstance(error, kinds.DataTransferError | kinds.ChecksumError | kinds.OperationFailed):
+        return OSError(errno.ECONNRESET, text.partition(": [")[0], uri)
     return OSError(errno.EIO, text[:500], uri)

@@ -10,6 +10,7 @@ from functools import partial
 from partitioners.errors import StorageError
 from partitioners.storage import job_outputs, local, protection
 from partitioners.storage.base import Location, in_parallel
+from partitioners.storage.hdfs import HdfsStorage
 from partitioners.storage.names import SUCCESS, is_hidden
 from partitioners.storage.replacing import OldOutput, Target, check_place, replaceable
 from partitioners.storage.s3 import S3Storage
@@ -69,7 +70,7 @@ def _publishing(target: Target, inputs: Sequence[Location], one_file: bool) -> I
     with _claimed(location, one_file) as stage:
         old = replaceable(target, one_file)
         _prepare(stage, location, old)
-        with _syncing(stage) if old and old.has_content else nullcontext(stage) as given:
+        with _syncing(stage) if old and old.has_content else nullcontext(_without_syncs(stage)) as given:
             yield given
         if not stage.exists():
             raise StorageError(f"Another job took this one for dead and cleared its work on {location}. Run it again.")
@@ -134,12 +135,17 @@ def _paths_under(location: Location) -> list[str]:
     return [*(path for child in children for path in _paths_under(location / child.name)), location.path]
 
 
+def _without_syncs(stage: Stage) -> Stage:
+    """For an output that replaces nothing, so that a power cut can only lose what can be made again."""
+    if not isinstance(storage := stage.folder.storage, HdfsStorage | WebHdfsStorage):
+        return stage
+    hasty = replace(storage, options=replace(storage.options, syncs=False))
+    return replace(stage, folder=Location(hasty, stage.folder.path))
+
+
 @contextmanager
 def _syncing(stage: Stage) -> Iterator[Stage]:
     """Sends parts to the disk while the tasks work, so that the commit has little left to wait for."""
-    storage = stage.folder.storage
-    if isinstance(storage, WebHdfsStorage):
-        storage = replace(storage, options=replace(storage.options, syncs=True))
     stopped = threading.Event()
 
     def keep_syncing() -> None:
@@ -155,7 +161,7 @@ def _syncing(stage: Stage) -> Iterator[Stage]:
     with ThreadPoolExecutor(1) as thread:
         syncing = thread.submit(keep_syncing)
         try:
-            yield replace(stage, folder=Location(storage, stage.folder.path))
+            yield stage
         finally:
             stopped.set()
     syncing.result()

@@ -76,8 +76,7 @@ class FileOptions:
     replication: int | None
     block_nbytes: int | None
     umask: int
-    acls_beat_umask: bool = True  # in a folder with a default ACL
-    syncs: bool = False  # whether WebHDFS waits for the disks, as hdfs-native always does
+    syncs: bool = True  # whether closing a file waits for the DataNodes' disks
 
     @classmethod
     def of(cls, hadoop: Mapping[str, str]) -> FileOptions:
@@ -88,8 +87,7 @@ class FileOptions:
         if block_nbytes is not None and (block_nbytes <= 0 or block_nbytes % 512):
             raise UsageError(f"dfs.blocksize is {block!r}. Set it to a multiple of 512 bytes, such as 256m.")
         umask = int(hadoop.get("fs.permissions.umask-mode", "022"), 8)
-        acls_beat_umask = hadoop.get("dfs.namenode.posix.acl.inheritance.enabled", "").lower() != "false"
-        return cls(int(replication) if replication else None, block_nbytes, umask, acls_beat_umask)
+        return cls(int(replication) if replication else None, block_nbytes, umask)
 
     @property
     def file_mode(self) -> int:

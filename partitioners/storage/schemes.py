@@ -19,9 +19,9 @@ from partitioners.storage.webhdfs import WebHdfsStorage
 
 # Matches every one of Hadoop's settings that `locate` and the storages read.
 SETTINGS = (
-    rf"{NATIVE_SETTINGS}|{S3_SETTINGS}|fs\.(defaultFS|permissions\.umask-mode|viewfs\.mounttable\..+)|hadoop\.rpc\.protection"
+    rf"{NATIVE_SETTINGS}|{S3_SETTINGS}|fs\.(defaultFS|viewfs\.mounttable\..+)"
     r"|dfs\.(replication|blocksize|http\.policy|encrypt\.data\.transfer|user\.home\.dir\.prefix)"
-    r"|dfs\.namenode\.(https?-address.*|posix\.acl\.inheritance\.enabled)"
+    r"|dfs\.namenode\.https?-address.*"
 )
 S3_SCHEMES = ("s3a", "s3")
 # Hadoop takes a path's characters as they are, so `?`, `#` and `%` are not URL syntax here.

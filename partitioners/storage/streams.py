@@ -12,7 +12,7 @@ from partitioners.storage.remote import PASSING, Patience, in_background, silenc
 from partitioners.units import MIB
 
 _CHUNK_NBYTES = 2 * MIB
-# How far a writer may run ahead of the DataNodes, which pause at the end of each block to flush it to disk.
+# How far a writer may run ahead of the DataNodes, which pause at the end of each block.
 _AHEAD_NBYTES = 16 * MIB
 # What is kept once sent, to send it again. hdfs-native has at most 200 packets of 64 KiB unconfirmed.
 _BEHIND_NBYTES = 16 * MIB

@@ -17,6 +17,13 @@ pytestmark = pytest.mark.cluster
 
 PACKED_PYTHON = "spark.pyspark.python=./environment/bin/python"
 ONE_ATTEMPT = ("--conf", "spark.yarn.maxAppAttempts=1")
+# Spark puts its own settings in the place of any that have no appender.
+ONLY_WARNINGS = """
+rootLogger = warn, console
+appender.console.type = Console
+appender.console.name = console
+appender.console.target = SYSTEM_ERR
+"""
 
 
 def spark_submit(mode, job, *options):
@@ -94,7 +101,7 @@ def test_we_generate_in_cluster_mode_hadoop_sorts_and_we_validate(cluster, hdfs_
 
 
 def test_a_failed_validation_fails_the_application_at_a_site_that_logs_only_warnings(cluster, hdfs_path, tmp_path):
-    (tmp_path / "log4j2.properties").write_text("rootLogger.level = warn\n")
+    (tmp_path / "log4j2.properties").write_text(ONLY_WARNINGS)
     upload(cluster.locate(hdfs_path), records_with([b"a", b"c", b"b"]))
 
     done = cluster.run(
@@ -176,7 +183,7 @@ def test_refuses_a_local_path_that_executors_cannot_see(cluster, hdfs_path, tmp_
 
 
 def test_ctrl_c_kills_a_driver_on_yarn_at_a_site_that_logs_only_warnings(cluster, hdfs_path, tmp_path, monkeypatch):
-    (tmp_path / "log4j2.properties").write_text("rootLogger.level = warn\n")
+    (tmp_path / "log4j2.properties").write_text(ONLY_WARNINGS)
     monkeypatch.setenv("SPARK_CONF_DIR", str(tmp_path))
     before = (cluster.last_application() or {}).get("id")
     with cluster.start_job("tera", "teragen", "5GB", hdfs_path, "--master", "yarn", "--deploy-mode", "cluster") as job:

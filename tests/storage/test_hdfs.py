@@ -54,6 +54,7 @@ def frozen(cluster, daemon):
     [
         ({"dfs.replication": ""}, (2, 128 * MIB, "644")),
         ({"dfs.replication": "1", "dfs.blocksize": "1m", "fs.permissions.umask-mode": "077"}, (1, MIB, "600")),
+        ({"fs.permissions.umask-mode": "002"}, (2, 128 * MIB, "664")),
     ],
 )
 def test_new_files_follow_the_settings(cluster, hdfs_path, scheme, settings, expected):

@@ -172,10 +172,30 @@ def test_parity_is_not_taken_for_an_open_block(folder, hadoop):
     assert len(list_files(folder)) == len(list_files(folder / "*")) == 3
 
 
-def bytes_sent(cluster):
+def counted_by_datanodes(cluster, counter):
     where = [(host, cluster.ports[f"dn{number}-http"]) for number, host in enumerate(cluster.layout.hosts, 1)]
     urls = [f"http://{host}:{port}/jmx?qry=Hadoop:service=DataNode,name=DataNodeActivity*" for host, port in where]
-    return sum(requests.get(url, timeout=30).json()["beans"][0]["BytesRead"] for url in urls)
+    return sum(requests.get(url, timeout=30).json()["beans"][0][counter] for url in urls)
+
+
+def bytes_sent(cluster):
+    return counted_by_datanodes(cluster, "BytesRead")
+
+
+@pytest.mark.parametrize("scheme", ["hdfs", "webhdfs"])
+@pytest.mark.parametrize("nbytes", [4 * MIB, 4 * MIB + 5])
+def test_every_block_is_synced_unless_the_output_replaces_nothing(cluster, hdfs_path, hadoop, scheme, nbytes):
+    settings = cluster.settings() | {"dfs.blocksize": "1m", "dfs.replication": "1"}
+    out, content = (
+        locate(f"{getattr(cluster, scheme)}{hdfs_path}/out", settings),
+        np.random.default_rng(0).bytes(nbytes),
+    )
+    for syncs in (0, -(-nbytes // MIB)):
+        with publishing(Target(out, overwrite=True)) as stage:
+            before = counted_by_datanodes(cluster, "FsyncCount")
+            (stage.output / "part-r-00000").write_bytes(content)
+            assert counted_by_datanodes(cluster, "FsyncCount") - before == syncs
+    assert hadoop.open(out / "part-r-00000").readAllBytes() == content
 
 
 def write_coded(hadoop, file, content):
