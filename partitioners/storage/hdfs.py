@@ -19,6 +19,7 @@ from partitioners.errors import StorageError, UsageError
 from partitioners.storage.base import Entry, Storage
 from partitioners.storage.hdfs_client import ClientSettings, translated_errors
 from partitioners.storage.hdfs_features import Access, Hdfs, Policies, Usage
+from partitioners.storage.hdfs_syncing import synced
 from partitioners.storage.remote import (
     FileOptions,
     Login,
@@ -114,7 +115,7 @@ class HdfsStorage:
                 return stored, detour.sender(path, append=True)
             return stored, self._sender(path, self._call_once(path, lambda client: client.append(path)), stored)
 
-        return resuming_writer(self.uri(path), self.patience, self._sender(path, writer, 0), resume)
+        return resuming_writer(self.uri(path), self.patience, self._sender(path, writer, 0, is_retry=False), resume)
 
     def make_folder(self, path: str) -> None:
         self._call(path, lambda client: client.mkdirs(path, 0o777, create_parent=True))
@@ -205,37 +206,18 @@ class HdfsStorage:
             for each in entries
         )
 
-    def _sender(self, path: str, writer: FileWriter, offset: int) -> Send:
+    def _sender(self, path: str, writer: FileWriter, offset: int, is_retry: bool = True) -> Send:
         # The wrapper would close a broken file when it is collected, and wait for the servers there.
         file, writer.close = writer.inner, lambda: None  # type: ignore[method-assign]
 
         def send(chunks: Iterator[bytes]) -> None:
+            if self.options.syncs:
+                block_nbytes = _entry(self._call(path, lambda client: client.get_file_info(path))).block_nbytes
+                chunks = synced(chunks, offset, block_nbytes, file.hsync, self.uri(path), is_retry)
             with translated_errors(self.uri(path), self.settings.login):
-                size = offset + sum(map(file.write, self._synced(path, chunks, offset, writer.hsync)))
-                self._close(path, file.close, size)
+                self._close(path, file.close, offset + sum(map(file.write, chunks)))
 
         return send
-
-    def _synced(self, path: str, chunks: Iterator[bytes], offset: int, hsync: Callable[[], None]) -> Iterator[bytes]:
-        """Syncs once each block is written, as a sync reaches only the current one."""
-        if not self.options.syncs:
-            yield from chunks
-            return
-        block_nbytes = self._call(path, lambda client: client.get_file_info(path)).blocksize or 0
-
-        def sync() -> None:
-            with suppress(NotImplementedError):  # under erasure coding
-                hsync()
-
-        for chunk in chunks:
-            while len(chunk) >= (room := block_nbytes - offset % block_nbytes):
-                yield chunk[:room]
-                sync()
-                chunk, offset = chunk[room:], offset + room
-            yield chunk
-            offset += len(chunk)
-        if offset % block_nbytes:
-            sync()
 
     def _close(self, path: str, close: Callable[[], None], size: int) -> None:
         """Closes a file without the half second that hdfs-native sleeps if it asks before a DataNode has reported.

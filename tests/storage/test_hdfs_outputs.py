@@ -1,6 +1,7 @@
 """Outputs and inputs on real HDFS, through each client. Hadoop's own client sets the scene and is the judge."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ import requests
 from partitioners import DataError, StorageError, sort_files
 from partitioners.spark.file_system import JvmStorage, file_system, java_path
 from partitioners.spark.hadoop import locate_for_tasks
+from partitioners.storage.base import Location
 from partitioners.storage.listing import list_files
 from partitioners.storage.publish import Target, check_output, publishing
 from partitioners.storage.remote import Login
@@ -182,20 +184,23 @@ def bytes_sent(cluster):
     return counted_by_datanodes(cluster, "BytesRead")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["hdfs", "webhdfs"])
-@pytest.mark.parametrize("nbytes", [4 * MIB, 4 * MIB + 5])
-def test_every_block_is_synced_unless_the_output_replaces_nothing(cluster, hdfs_path, hadoop, scheme, nbytes):
+def test_every_block_is_synced_unless_the_output_replaces_nothing(cluster, hdfs_path, hadoop, scheme):
+    def syncs():
+        time.sleep(11)  # the figures are renewed every ten seconds
+        return counted_by_datanodes(cluster, "FsyncCount")
+
     settings = cluster.settings() | {"dfs.blocksize": "1m", "dfs.replication": "1"}
-    out, content = (
-        locate(f"{getattr(cluster, scheme)}{hdfs_path}/out", settings),
-        np.random.default_rng(0).bytes(nbytes),
-    )
-    for syncs in (0, -(-nbytes // MIB)):
-        with publishing(Target(out, overwrite=True)) as stage:
-            before = counted_by_datanodes(cluster, "FsyncCount")
-            (stage.output / "part-r-00000").write_bytes(content)
-            assert counted_by_datanodes(cluster, "FsyncCount") - before == syncs
-    assert hadoop.open(out / "part-r-00000").readAllBytes() == content
+    folder, content = locate(getattr(cluster, scheme) + hdfs_path, settings), np.random.default_rng(0).bytes(5 * MIB)
+    for blocks in (0, 1 + 4 + 5):
+        with publishing(Target(folder / "out", overwrite=True)) as stage:
+            (stage.output / "part-r-00000").write_bytes(b"x")
+        before = syncs()
+        for nbytes in (5, 4 * MIB, 4 * MIB + 5):
+            (file := Location(stage.folder.storage, f"{hdfs_path}/{nbytes}")).write_bytes(content[:nbytes])
+            assert hadoop.open(file).readAllBytes() == content[:nbytes]
+        assert syncs() - before == blocks
 
 
 def write_coded(hadoop, file, content):
@@ -205,6 +210,13 @@ def write_coded(hadoop, file, content):
     stream = hadoop.create(file)
     stream.write(content)
     stream.close()
+
+
+def test_a_file_is_written_under_erasure_coding_which_has_no_sync(cluster, hdfs_path, hadoop):
+    write_coded(hadoop, cluster.locate(f"{hdfs_path}/theirs"), b"x")
+    file, content = cluster.locate(f"{hdfs_path}/ours"), np.random.default_rng(0).bytes(3 * MIB)
+    Location(replace(file.storage, detour=None), file.path).write_bytes(content)
+    assert hadoop.open(file).readAllBytes() == content
 
 
 def test_scattered_reads_under_erasure_coding_fetch_the_file_about_once(cluster, hdfs_path, hadoop):
