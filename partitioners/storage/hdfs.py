@@ -76,7 +76,7 @@ class HdfsStorage:
 
     def stat(self, path: str) -> Entry | None:
         try:
-            return _entry(self._call(path, lambda client: client.get_file_info(path)))
+            return _entry(self._status(path))
         except FileNotFoundError, NotADirectoryError:
             return None
 
@@ -138,7 +138,7 @@ class HdfsStorage:
         return Usage(summary.space_consumed, summary.file_count + summary.directory_count, *quotas)
 
     def access(self, path: str) -> Access:
-        status = self._call(path, lambda client: client.get_file_info(path))
+        status = self._status(path)
         return Access(
             status.permission & 0o1777, status.group, self._call(path, lambda client: self._acl(client, path))
         )
@@ -212,7 +212,7 @@ class HdfsStorage:
 
         def send(chunks: Iterator[bytes]) -> None:
             if self.options.syncs:
-                block_nbytes = _entry(self._call(path, lambda client: client.get_file_info(path))).block_nbytes
+                block_nbytes = _entry(self._status(path)).block_nbytes
                 chunks = synced(chunks, offset, block_nbytes, file.hsync, self.uri(path), is_retry)
             with translated_errors(self.uri(path), self.settings.login):
                 self._close(path, file.close, offset + sum(map(file.write, chunks)))
@@ -252,8 +252,11 @@ class HdfsStorage:
         except FileExistsError:  # no DataNode has reported the last block yet
             return False
 
+    def _status(self, path: str) -> FileStatus:
+        return self._call(path, lambda client: client.get_file_info(path))
+
     def _size(self, path: str) -> int:
-        return self._call(path, lambda client: client.get_file_info(path)).length
+        return self._status(path).length
 
 
 class _OpenFile:

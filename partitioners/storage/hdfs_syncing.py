@@ -32,7 +32,9 @@ def synced(
             chunk, offset = chunk[room:], offset + room
         yield chunk
         offset += len(chunk)
-    if offset % block_nbytes and (is_retry or offset > _SMALL_NBYTES):
+    if not offset % block_nbytes:
+        return
+    if is_retry or offset > _SMALL_NBYTES:
         sync()
-    elif offset % block_nbytes:
+    else:
         within(_SMALL_SECONDS, uri, sync)
